@@ -1,0 +1,35 @@
+"""Clean, leak-free LMDBs for training scene-text recognisers.
+
+Every command of the CLI is a function here. They load on first use, so importing the package is free.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Build": "store.builds",
+    "StcurateError": "errors",
+    "build": "pipeline.run",
+    "demo": "drawn.tour",
+    "open_build": "store.builds",
+    "stats": "review.stats",
+}
+
+if TYPE_CHECKING:
+    from stcurate.drawn.tour import demo as demo
+    from stcurate.errors import StcurateError as StcurateError
+    from stcurate.pipeline.run import build as build
+    from stcurate.review.stats import stats as stats
+    from stcurate.store.builds import Build as Build
+    from stcurate.store.builds import open_build as open_build
+else:
+
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module 'stcurate' has no attribute {name!r}")
+        return getattr(import_module(f"stcurate.{_HOMES[name]}"), name)
+
+    def __dir__():
+        return [*_HOMES, "__version__"]

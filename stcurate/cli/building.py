@@ -1,0 +1,5 @@
+"""`build`, `stats` and `demo`."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,1 @@
+"""Drawn miniature datasets, for the demo and the tests."""

@@ -1,0 +1,129 @@
+"""Bytes to pixels and back. Formats are told by content, and an image decodes whole or not at all."""
+
+import io
+import struct
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+import simplejpeg
+from numpy.typing import NDArray
+from PIL import Image
+
+from stcurate.limits import MAX_PIXELS
+
+Pixels = NDArray[np.uint8]  # rows × columns × RGB; or rows × columns, where a function says grey
+
+FORMATS = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "PPM")
+SUFFIXES = (".jpg", ".jpeg", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".jfif")
+_ORIENTATION = 0x0112
+
+
+class UnreadableImageError(Exception):
+    """Bytes that are not a whole image."""
+
+
+class Decoded(NamedTuple):
+    pixels: Pixels
+    portable: bool  # every trainer, with Pillow or OpenCV, gets these pixels from the same bytes
+
+
+def decode(data: bytes, *, upright: bool = True, grey: bool = False) -> Decoded:
+    """Decode an image, on a background where it is transparent. `upright` applies its EXIF turn."""
+    pixels = _plain_jpeg(data, grey) if data[:2] == b"\xff\xd8" else None
+    if pixels is not None and b"Exif\0\0" not in data:
+        return Decoded(pixels, True)
+    with _opened(data) as image:
+        portable = True
+        if pixels is None:
+            pixels, portable = _flattened(image, grey)
+        turn = _orientation(image)
+    return Decoded(_turned(pixels, turn) if upright else pixels, portable and turn == 1)
+
+
+def size(data: bytes, *, upright: bool = True) -> tuple[int, int]:
+    """Width and height, from the header alone."""
+    with _opened(data) as image:
+        return (image.height, image.width) if upright and _orientation(image) > 4 else image.size
+
+
+def encode_jpeg(pixels: Pixels, quality: int) -> bytes:
+    """RGB pixels as a JPEG without chroma subsampling."""
+    data: bytes = simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), quality, "RGB", "444")
+    return data
+
+
+def encode_png(pixels: Pixels) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "PNG", compress_level=1)
+    return buffer.getvalue()
+
+
+def _plain_jpeg(data: bytes, grey: bool) -> Pixels | None:
+    """The fast path. None leaves to Pillow what libjpeg-turbo only warns about, and CMYK."""
+    try:
+        height, width, space, _ = simplejpeg.decode_jpeg_header(data)
+        _check_size(width, height)
+        if space in ("CMYK", "YCCK"):
+            return None
+        pixels: Pixels = simplejpeg.decode_jpeg(data, "GRAY" if grey else "RGB")
+    except (ValueError, KeyError) as error:  # KeyError: a subsampling that simplejpeg has no name for
+        # Pillow would fill the rest of a damaged scan with grey, and say nothing.
+        if any(sign in str(error).lower() for sign in ("premature end", "bad huffman", "instead of rst")):
+            raise UnreadableImageError(str(error)) from None
+        return None
+    return pixels[..., 0] if grey else pixels
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise UnreadableImageError(f"{width}×{height} is over the limit of {MAX_PIXELS:,} pixels")
+
+
+@contextmanager
+def _opened(data: bytes) -> Iterator[Image.Image]:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of large images and odd metadata
+            image = Image.open(io.BytesIO(data), formats=FORMATS)
+            _check_size(*image.size)
+            yield image
+    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+        raise UnreadableImageError(str(error)) from None
+
+
+def _orientation(image: Image.Image) -> int:
+    # Pillow turns a TIFF by itself, and would decode a whole PNG in search of a tag.
+    if "exif" not in image.info:
+        return 1
+    try:
+        turn = image.getexif().get(_ORIENTATION)
+    except (SyntaxError, ValueError, TypeError, struct.error):  # broken metadata on sound pixels
+        return 1
+    return int(turn) if turn in range(1, 9) else 1
+
+
+def _turned(pixels: Pixels, turn: int) -> Pixels:
+    if turn > 4:
+        pixels = pixels.swapaxes(0, 1)
+    rows, columns = -1 if turn in (3, 4, 7, 8) else 1, -1 if turn in (2, 3, 6, 7) else 1
+    return np.ascontiguousarray(pixels[::rows, ::columns])
+
+
+def _flattened(image: Image.Image, grey: bool) -> tuple[Pixels, bool]:
+    portable = image.format in ("JPEG", "PNG", "BMP") and image.mode in ("1", "L", "LA", "P", "RGB", "RGBA")
+    if image.format == "PNG" and any(";16" in str(tile.args) for tile in getattr(image, "tile", ())):
+        portable = False
+    if image.mode[0] in "IF":  # converting would clip these at 255
+        deep = np.asarray(image, dtype=np.float32)
+        image = Image.fromarray((deep.clip(0) * (255 / max(deep.max(), 1))).round().astype(np.uint8))
+    elif image.has_transparency_data:
+        image = image.convert("RGBA")
+        alpha = np.asarray(image.getchannel("A"))
+        if alpha.min() < 255:
+            ink = np.average(np.asarray(image.convert("L")), weights=alpha) if alpha.any() else 0
+            background = Image.new("RGBA", image.size, "white" if ink < 160 else "black")
+            image, portable = Image.alpha_composite(background, image), False
+    mode = "L" if grey else "RGB"
+    return np.asarray(image if image.mode == mode else image.convert(mode)), portable

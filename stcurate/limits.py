@@ -1,0 +1,9 @@
+"""Limits on input, far above real use. Past them, input is refused before it costs time or memory."""
+
+MAX_PIXELS = 160_000_000  # per image; a 4K Uber-Text photo has 17M
+MAX_IMAGE_BYTES = 1 << 30
+MAX_LABEL_CHARS = 10_000
+MAX_LINE_CHARS = 16_000_000  # a PaddleOCR line holds every word of a photo
+MAX_POINTS = 10_000  # per outline; COCO-Text has up to 81
+MAX_SETTINGS_BYTES = 1 << 20  # a recipe or preset
+MAX_EXTENDS = 16  # recipes in one chain of `extends`

@@ -1,0 +1,1 @@
+"""What a build is on disk: LMDBs, the manifest and build.json."""

@@ -1,0 +1,85 @@
+"""The manifest: one row per annotation, kept or not."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from stcurate.errors import StcurateError
+
+FILE = "manifest.parquet"
+SPLITS = ("train", "val", "test", "unlabeled")
+
+SCHEMA = pa.schema(
+    [
+        ("id", pa.string()),
+        ("source", pa.string()),
+        ("set", pa.string()),
+        ("split", pa.string()),
+        ("image", pa.string()),
+        ("polygon", pa.list_(pa.float64())),
+        ("label", pa.string()),
+        ("width", pa.int32()),
+        ("height", pa.int32()),
+        ("reason", pa.string()),
+        ("match", pa.string()),
+        ("index", pa.int64()),
+        ("score", pa.float32()),
+        ("pseudo_label", pa.string()),
+        ("confidence", pa.float32()),
+        ("part", pa.int32()),  # position in build.json's `parts`, which says where `image` is
+        ("digest", pa.uint64()),  # XXH3-64 of the encoded crop; null where none was cut
+    ]
+)
+
+# Every reason for a drop, in the order of the steps that give them.
+REASONS = {
+    "not_in_variant": "not part of this variant of the benchmark",
+    "bad_annotation": "a line of the source's label file that cannot be read",
+    "dont_care": "marked as illegible or to be ignored",
+    "empty_label": "no text",
+    "charset": "characters outside the recipe's set",
+    "too_long": "a label over the recipe's length",
+    "bad_box": "an outline with no area, or outside its photo",
+    "vertical": "taller than wide",
+    "too_small": "a side under the recipe's minimum",
+    "image_missing": "no such image file",
+    "image_unreadable": "the image is empty, cut short or damaged",
+    "not_sampled": "outside the recipe's fraction of the labels",
+    "leak": "the same pixels as a crop in a more protected split",
+    "shared_photo": "its photo gives words to a more protected split",
+    "duplicate": "the same pixels as another crop in its split",
+    "not_selected": "a benchmark that was guarded but, because of --only, not written",
+}
+
+_NULLABLE = {pa.int32(): pd.Int32Dtype(), pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+
+
+def write(rows: pd.DataFrame, path: Path) -> None:
+    """Write the schema's columns, in groups small enough to read one for a page of rows."""
+    repeated = ["source", "set", "split", "reason", "part"]
+    with pq.ParquetWriter(path, SCHEMA, compression="zstd", use_dictionary=repeated) as writer:
+        for start in range(0, len(rows), 1 << 16):
+            group = rows.iloc[start : start + (1 << 16)]
+            columns = [
+                pa.array(group[field.name]).cast(field.type)
+                if field.name in group
+                else pa.nulls(len(group), field.type)
+                for field in SCHEMA
+            ]
+            writer.write_table(pa.table(columns, schema=SCHEMA))
+
+
+def read(path: Path, columns: Sequence[str] | None = None) -> pd.DataFrame:
+    """Integers stay integers where some are null, and outlines stay in Arrow's compact form."""
+    try:
+        with pq.ParquetFile(path) as file:
+            table = file.read(columns)
+    except (OSError, pa.ArrowException) as error:
+        raise StcurateError(f"{path}: cannot be read: {error}. Run the build again.") from None
+    rows: pd.DataFrame = table.to_pandas(
+        types_mapper=lambda kind: pd.ArrowDtype(kind) if pa.types.is_list(kind) else _NULLABLE.get(kind)
+    )
+    return rows

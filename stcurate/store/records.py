@@ -1,0 +1,156 @@
+"""LMDBs in the layout that every text-recognition trainer reads."""
+
+import mmap
+import os
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self
+from weakref import WeakValueDictionary
+
+import lmdb
+
+from stcurate.errors import StcurateError
+
+DATA_FILE = "data.mdb"
+COUNT_KEY = b"num-samples"
+_BATCH_BYTES = 32 << 20
+
+# py-lmdb refuses a second open of one file in a process, so readers share a handle while any needs it.
+_handles: "WeakValueDictionary[tuple[int, int], _Handle]" = WeakValueDictionary()
+_opening = threading.Lock()
+
+
+def image_key(index: int) -> bytes:
+    return b"image-%09d" % index
+
+
+def label_key(index: int) -> bytes:
+    return b"label-%09d" % index
+
+
+class _Handle:
+    def __init__(self, path: Path) -> None:
+        self.env = lmdb.open(str(path), readonly=True, lock=False, create=False)
+        # LMDB maps the file and trusts its length: reading past the end of a cut one kills the process.
+        whole = (self.env.info()["last_pgno"] + 1) * self.env.stat()["psize"]
+        if (found := (path / DATA_FILE).stat().st_size) < whole:
+            self.env.close()
+            raise lmdb.Error(f"{DATA_FILE} is cut short: {found:,} of {whole:,} bytes")
+        self.txn = self.env.begin()
+        self.pid = os.getpid()
+
+    def __del__(self) -> None:
+        if hasattr(self, "env"):
+            self.env.close()
+
+
+class Reader:
+    """One LMDB, read-only and opened on first use. It can be pickled, and used after a fork."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._handle: _Handle | None = None
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Path]]:
+        return type(self), (self.path,)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._handle = None
+
+    @property
+    def txn(self) -> Any:
+        """The read transaction, for raw keys and cursors."""
+        if self._handle is None or self._handle.pid != os.getpid():
+            self._handle = _shared(self.path)
+        return self._handle.txn
+
+    def __len__(self) -> int:
+        count = self._get(COUNT_KEY)
+        if not count.strip().isdigit():
+            raise StcurateError(f"{self.path}: num-samples is {count[:20]!r}, not a number. Write it anew.")
+        return int(count)
+
+    def image(self, index: int) -> bytes:
+        """The encoded image at `index`, counted from 1."""
+        return self._get(image_key(index))
+
+    def label(self, index: int) -> str | None:
+        """The label at `index`, counted from 1; None in an unlabeled set."""
+        label: bytes | None = self.txn.get(label_key(index))
+        try:
+            return None if label is None else label.decode()
+        except UnicodeDecodeError:
+            raise StcurateError(f"{self.path}: label {index} is not UTF-8. Write it as UTF-8.") from None
+
+    def _get(self, key: bytes) -> bytes:
+        value: bytes | None = self.txn.get(key)
+        if value is None:
+            raise StcurateError(f"{self.path}: no key '{key.decode()}'. `stcurate check` lists all faults.")
+        return value
+
+
+def _shared(path: Path) -> _Handle:
+    try:
+        stat = (path / DATA_FILE).stat()
+        identity = stat.st_dev, stat.st_ino
+        with _opening:
+            handle = _handles.get(identity)
+            if handle is not None and handle.pid != os.getpid():  # inherited through a fork
+                handle.env.close()
+                handle = None
+            if handle is None:
+                handle = _handles[identity] = _Handle(path)
+            return handle
+    except (OSError, lmdb.Error) as error:
+        raise StcurateError(f"{path}: cannot be read as an LMDB: {error}. Copy or build it again.") from None
+
+
+def write(path: Path, images: Iterable[bytes | memoryview], labels: Sequence[str] | None) -> int:
+    """Write a new LMDB in the classic file format, no larger than its data. Returns the count."""
+    count = 0
+
+    def records() -> Iterator[tuple[bytes, bytes | memoryview]]:  # in byte order, as appending needs
+        nonlocal count
+        for count, image in enumerate(images, 1):
+            yield image_key(count), image
+        if labels is not None and len(labels) != count:
+            raise ValueError(f"{len(labels)} labels for {count} images")
+        for index, label in enumerate(labels or (), 1):
+            yield label_key(index), label.encode()
+        yield COUNT_KEY, b"%d" % count
+
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        with lmdb.open(
+            str(path), map_size=16 * mmap.PAGESIZE, lock=False, sync=False, meminit=True, lib_version=0
+        ) as env:
+            batch: list[tuple[bytes, bytes | memoryview]] = []
+            size = 0
+            for record in records():
+                batch.append(record)
+                size += len(record[1]) + 32
+                if size > _BATCH_BYTES:
+                    _append(env, batch, size)
+                    batch, size = [], 0
+            _append(env, batch, size)
+            env.sync(True)
+    except lmdb.Error as error:
+        raise StcurateError(f"{path}: cannot be written: {error}. Is the disk full?") from None
+    return count
+
+
+def _append(env: Any, batch: list[tuple[bytes, bytes | memoryview]], size: int) -> None:
+    # Windows allocates the whole map, so it grows batch by batch. A page is at least half full.
+    pages = env.info()["last_pgno"] + 32 + size * 9 // 4 // env.stat()["psize"]
+    env.set_mapsize(pages * env.stat()["psize"])
+    with env.begin(write=True) as txn:
+        consumed, added = txn.cursor().putmulti(batch, append=True)
+        if added != consumed:  # `append` skips keys that are out of order, and says nothing
+            raise lmdb.Error(f"only {added} of {consumed} records were added")
