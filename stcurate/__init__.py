@@ -10,20 +10,36 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "Build": "store.builds",
+    "CropDataset": "training.dataset",
+    "Evaluation": "training.evaluation",
+    "Stats": "review.stats",
     "StcurateError": "errors",
+    "TrainCheck": "training.check.results",
+    "Trained": "training.run",
     "build": "pipeline.run",
     "demo": "drawn.tour",
+    "evaluate": "training.evaluation",
     "open_build": "store.builds",
     "stats": "review.stats",
+    "train": "training.run",
+    "train_check": "training.check.run",
 }
 
 if TYPE_CHECKING:
     from stcurate.drawn.tour import demo as demo
     from stcurate.errors import StcurateError as StcurateError
     from stcurate.pipeline.run import build as build
+    from stcurate.review.stats import Stats as Stats
     from stcurate.review.stats import stats as stats
     from stcurate.store.builds import Build as Build
     from stcurate.store.builds import open_build as open_build
+    from stcurate.training.check.results import TrainCheck as TrainCheck
+    from stcurate.training.check.run import train_check as train_check
+    from stcurate.training.dataset import CropDataset as CropDataset
+    from stcurate.training.evaluation import Evaluation as Evaluation
+    from stcurate.training.evaluation import evaluate as evaluate
+    from stcurate.training.run import Trained as Trained
+    from stcurate.training.run import train as train
 else:
 
     def __getattr__(name):

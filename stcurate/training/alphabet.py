@@ -1,0 +1,75 @@
+"""Labels to token numbers and back, in the order that each model's reference code uses."""
+
+import string
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+from stcurate.training.plan import Plan
+
+UNKNOWN = "\ufffd"  # how a predicted unknown or misplaced special token is written
+_NINETY_FOUR = string.digits + string.ascii_letters + string.punctuation
+
+# For each model: its special tokens from index 0, and the paper's characters.
+_TOKENS = {
+    "crnn": (("blank", "pad", "unknown"), " " + _NINETY_FOUR),
+    "trba": (("pad", "unknown", "start", "end"), " " + _NINETY_FOUR),
+    "loginov": (("start", "pad", "end", "unknown"), string.digits + string.ascii_letters),
+    "vitstr": (("pad", "end"), _NINETY_FOUR),  # `[GO]` both starts and pads
+}
+
+
+class Alphabet:
+    """`characters` defaults to the plan's; for `charset = "build"` it is what the labels hold."""
+
+    def __init__(self, plan: Plan, characters: Iterable[str] | None = None) -> None:
+        specials, paper = _TOKENS[plan.model]
+        self._lowercase = plan.lowercase
+        self._spaceless = plan.model == "loginov" and plan.charset == "paper"
+        if characters is None:
+            characters = paper if plan.charset == "paper" else plan.charset
+        self.characters = "".join(dict.fromkeys(self.prepared("".join(characters))))
+        self.max_length = plan.max_length
+        self.special = {name: number for number, name in enumerate(specials)}
+        self._spelling = UNKNOWN * len(specials) + self.characters
+        self._numbers = {character: len(specials) + i for i, character in enumerate(self.characters)}
+        self.known = frozenset(self.characters)
+
+    def __len__(self) -> int:
+        return len(self._spelling)
+
+    def prepared(self, label: str) -> str:
+        """The label as the model is taught to write it."""
+        label = label.lower() if self._lowercase else label
+        return "".join(label.split()) if self._spaceless else label
+
+    def encode(self, labels: Sequence[str]) -> list[list[int]]:
+        """Rows of equal length: each label, the end token if the model has one, then padding."""
+        pad = self.special["pad"]
+        unknown = self.special.get("unknown", pad)
+        end = [self.special["end"]] if "end" in self.special else []
+        texts = (self.prepared(label)[: self.max_length] for label in labels)
+        rows = [[self._numbers.get(character, unknown) for character in text] + end for text in texts]
+        longest = max(1, *map(len, rows))
+        return [row + [pad] * (longest - len(row)) for row in rows]
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        """The text that a model's most likely token at each step spells."""
+        if (blank := self.special.get("blank")) is not None:
+            tokens = [token for last, token in pairwise([blank, *tokens]) if token not in (last, blank)]
+        else:
+            tokens = tokens[: min(self.steps_used(tokens) - 1, self.max_length)]
+        return "".join(self._spelling[token] for token in tokens)
+
+    def steps_used(self, tokens: Sequence[int]) -> int:
+        """How many steps decide the text: up to the first end token, or all of them."""
+        ends = (self.special["end"], self.special["pad"]) if "end" in self.special else ()
+        return next((step for step, token in enumerate(tokens, 1) if token in ends), len(tokens))
+
+    def is_clean(self, tokens: Sequence[int]) -> bool:
+        """Whether an output is fit to be a pseudo-label: no stray special token, even after its end."""
+        return {n for name, n in self.special.items() if name not in ("blank", "end")}.isdisjoint(tokens)
+
+
+def frames_needed(label: str) -> int:
+    """CTC must put a blank between equal neighbours."""
+    return len(label) + sum(a == b for a, b in pairwise(label))

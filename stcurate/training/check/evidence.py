@@ -1,0 +1,152 @@
+"""Train two probes, each on half of every source, and let each judge the half that it has not seen."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, groupby
+from math import sqrt
+from random import Random
+
+import numpy as np
+from torch import Tensor
+
+from stcurate.training.check import probe
+from stcurate.training.check.probe import DRAWN_CHARACTERS, Example, Probe, Warm
+from stcurate.training.check.sampling import Crop, Source
+
+RIVALS = 10
+MAX_CLASSES = 600  # rarer symbols share one
+LEARNT = 40  # labels that a symbol must occur in before the probe is expected to know it
+TURNED = 300  # crops of each set that are also tried upside down and mirrored
+TURNS = {
+    "upside down": np.s_[::-1, ::-1],
+    "mirrored": np.s_[:, ::-1],
+    "flipped top to bottom": np.s_[::-1, :],
+}
+
+
+@dataclass
+class Finding:
+    """What a probe made of a crop that it was not trained on."""
+
+    crop: Crop
+    match: float  # the share of rival labels that its own beats
+    weight: float  # the share of labels of its length that differ from its own; 0 where it has no rival
+    reading: str
+    confidence: float
+    drawn: bool  # most of its symbols were in the warm-up
+    learnt: bool  # or often enough in the probe's half of the data
+    turned: dict[str, float] = field(default_factory=dict)  # `match` after each turn
+
+
+class Symbols:
+    def __init__(self, crops: Sequence[Crop]) -> None:
+        counts = Counter(symbol for crop in crops for symbol in crop.text if symbol not in DRAWN_CHARACTERS)
+        self.foreign = counts.total() / sum(len(crop.text) for crop in crops)
+        self.spelling = (
+            " " + DRAWN_CHARACTERS + "".join(s for s, _ in counts.most_common(MAX_CLASSES)) + "\ufffd"
+        )
+        self._numbers = {symbol: number for number, symbol in enumerate(self.spelling)}
+
+    def __call__(self, text: str) -> tuple[int, ...]:
+        return tuple(self._numbers.get(symbol, len(self.spelling) - 1) for symbol in text)
+
+
+def gather(sources: Sequence[Source], warm: Warm, seed: int) -> tuple[dict[str, list[Finding]], list[float]]:
+    """Each source's findings, and the loss at each step, averaged over the two probes."""
+    findings: dict[str, list[Finding]] = {source.name: [] for source in sources}
+    crops = [crop for source in sources for crop in source.crops]
+    if not crops:
+        return findings, []
+    tokens, curves = Symbols(crops), []
+    # The work depends on the data alone, never on the clock. A new script needs more of it.
+    most, epochs = (1500, 100) if tokens.foreign > 0.1 else (500, 20)
+    steps = min(max(epochs * sum(crop.pixels.shape[1] for crop in crops) // (2 * probe.STRIP), 30), most)
+    for fold in (0, 1):
+        rng = Random(f"{seed} {fold}")
+        halves = [[crop for crop in source.crops if crop.fold == fold] for source in sources]
+        reader = warm.probe.widened(len(tokens.spelling))
+        curves.append(_tune(reader, halves, tokens, warm, steps, rng, f"Training probe {fold + 1} of 2"))
+        occurrences = Counter(symbol for half in halves for crop in half for symbol in set(crop.text))
+        learnt = {symbol for symbol in tokens.spelling if occurrences[symbol] >= LEARNT} | {*DRAWN_CHARACTERS}
+        for source in sources:
+            findings[source.name] += _judged(reader, source, 1 - fold, tokens, learnt, rng)
+    return findings, np.mean(curves, 0).tolist()
+
+
+def _tune(
+    reader: Probe,
+    halves: Sequence[Sequence[Crop]],
+    tokens: Symbols,
+    warm: Warm,
+    steps: int,
+    rng: Random,
+    title: str,
+) -> list[float]:
+    """Drawn words stay in the mix, so that a faulty source cannot make the probe forget how to read."""
+    groups = [[Example(crop.pixels, tokens(crop.text)) for crop in half] for half in halves if half]
+    bounds = list(accumulate(sqrt(len(group)) for group in groups))
+
+    def draw() -> tuple[Example, float]:
+        if not groups or rng.random() < 0.25:
+            return rng.choice(warm.drawn), 1.0
+        return rng.choice(rng.choices(groups, cum_weights=bounds)[0]), 0.5
+
+    return probe.fit(reader, draw, steps, rng, title)
+
+
+def _judged(
+    reader: Probe, source: Source, fold: int, tokens: Symbols, learnt: set[str], rng: Random
+) -> Iterator[Finding]:
+    pools: dict[int, Counter[tuple[int, ...]]] = defaultdict(Counter)
+    for crop in source.crops:
+        pools[len(crop.text)][tokens(crop.text)] += 1
+    lists = {length: list(pool.elements()) for length, pool in pools.items()}
+    for stored in source.sets:
+        crops = [crop for crop in source.crops if crop.fold == fold and crop.stored == stored]
+        tried = crops[: TURNED // 2]
+        turned = {
+            name: list(probe.read(reader, [crop.pixels[turn] for crop in tried]))
+            for name, turn in TURNS.items()
+        }
+        fitted, natural = (
+            probe.read(reader, [c.pixels for c in crops]),
+            probe.read(reader, [c.natural for c in crops]),
+        )
+        for number, (crop, frames, unaided) in enumerate(zip(crops, fitted, natural, strict=True)):
+            own, pool = tokens(crop.text), lists[len(crop.text)]
+            # Weighted so, a probe that only knows which labels are common scores one half.
+            weight = 1 - pools[len(own)][own] / len(pool)
+            others = pool if weight > 0.5 else [label for label in pool if label != own]
+            labels = [own]
+            while others and len(labels) <= RIVALS:
+                labels += [rival for rival in rng.choices(others, k=RIVALS + 1 - len(labels)) if rival != own]
+            yield Finding(
+                crop,
+                _match(frames, labels),
+                weight,
+                *_reading(unaided, tokens.spelling),
+                drawn=_mostly(crop.text, set(DRAWN_CHARACTERS)),
+                learnt=_mostly(crop.text, learnt),
+                turned={
+                    name: _match(each[number], labels) for name, each in turned.items() if number < len(tried)
+                },
+            )
+
+
+def _mostly(text: str, known: set[str]) -> bool:
+    return sum(symbol in known for symbol in text) >= 0.7 * len(text)
+
+
+def _match(frames: Tensor, labels: Sequence[Sequence[int]]) -> float:
+    scores = probe.likelihoods(frames, labels)
+    return float(np.sign(scores[0] - scores[1:]).mean() + 1) / 2 if len(labels) > 1 else 0.5
+
+
+def _reading(frames: Tensor, spelling: str) -> tuple[str, float]:
+    """The likeliest text, and its probability per character."""
+    best = [token for token, _ in groupby(frames.argmax(1).tolist()) if token]
+    if not best:
+        return "", 0.0
+    chance = probe.likelihoods(frames, [best])[0]
+    return "".join(spelling[token] for token in best), float(np.exp(chance))

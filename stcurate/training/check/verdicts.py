@@ -1,0 +1,140 @@
+"""From findings to PASS, FAIL or INCONCLUSIVE. docs/train-check.md explains the bars."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from stcurate.training.check.evidence import TURNS, Finding
+from stcurate.training.check.filters import Losses
+from stcurate.training.check.sampling import Source
+from stcurate.training.scoring import wilson
+
+Verdict = Literal["PASS", "FAIL", "INCONCLUSIVE"]
+
+Z = 2.576  # every interval is at 99%
+SOUND = 0.75  # a pass needs the whole interval above this
+BROKEN = 0.70  # and a fail, below this
+NO_SIGNAL = 0.60  # or below this, in a script that the probe had to learn from the data
+MIN_TO_PASS, MIN_TO_FAIL = 20, 8  # crops
+CLEAR = 0.8  # the confidence of a reading from which a crop counts as legible
+MAX_WRONG = 0.10  # share of the legible crops whose label belongs to another image
+
+
+class Match(msgspec.Struct):
+    """How often an image's own label beats another of the same length. Chance is one half."""
+
+    samples: int
+    score: float
+    low: float
+    high: float
+
+
+class SplitReport(msgspec.Struct):
+    split: str
+    samples: int  # in the LMDB
+    seen: dict[str, int]  # the sampled crops: `usable`, or why not
+    match: Match
+    turned: dict[str, Match]  # with the images turned back from each way of being wrong
+    wrong_labels: float | None  # their estimated share of the legible crops
+
+
+class SourceReport(msgspec.Struct):
+    name: str
+    verdict: Verdict
+    why: str
+    splits: list[SplitReport]
+    trainers: Losses
+
+
+def _match(findings: Sequence[Finding], turn: str | None = None) -> Match:
+    rows = [(f.turned[turn] if turn else f.match, f.weight) for f in findings if not turn or f.turned]
+    if not rows:
+        return Match(0, 0.5, 0, 1)
+    wins, weights = np.array(rows).T
+    score = float(np.average(wins, weights=weights))
+    # A crop's share of wins varies less than a coin does: down to a third, where labels are unrelated.
+    variance = ((weights * (wins - score)) ** 2).sum() / weights.sum() ** 2
+    crops = weights.sum() ** 2 / (weights**2).sum()
+    trials = min(score * (1 - score) / variance, 3 * crops) if variance > 1e-12 else crops
+    return Match(len(rows), *(round(float(value), 3) for value in (score, *wilson(score, trials, Z))))
+
+
+class _Split:
+    def __init__(self, source: Source, split: str, findings: Sequence[Finding]) -> None:
+        rivalled = [f for f in findings if f.crop.stored.split == split and f.weight]
+        # Labels in symbols that the probe could not learn are no evidence against the source.
+        known = [finding for finding in rivalled if finding.learnt]
+        self.readable = len(known) >= min(MIN_TO_PASS, max(len(rivalled) / 2, 1))
+        judged = known if self.readable else rivalled
+        self.latin = _match([finding for finding in judged if finding.drawn])
+        legible = [finding for finding in known if finding.confidence > CLEAR]
+        self.legible = len(legible)
+        # An unrelated label loses to most of its rivals half of the time.
+        self.losing = sum(finding.match < 0.5 for finding in legible) / max(len(legible), 1)
+        wrong = round(min(2 * self.losing, 1), 3) if len(legible) >= MIN_TO_PASS else None
+        turned = {turn: _match(judged, turn) for turn in TURNS}
+        self.match, self.seen = _match(judged), source.seen.get(split, Counter())
+        self.report = SplitReport(split, source.sizes[split], dict(self.seen), self.match, turned, wrong)
+
+    def passes(self) -> bool:
+        return self.match.samples >= MIN_TO_PASS and self.match.low > SOUND
+
+    def fault(self, proven: float) -> str | None:
+        """`proven` is how well the probe is known to read this source, from another of its splits."""
+        seen, match, sampled = self.seen, self.match, self.seen.total()
+        if seen["unreadable"]:
+            return f"{seen['unreadable']:,} of {sampled:,} sampled images cannot be decoded"
+        for state, words in (("blank", "images are blank"), ("empty_label", "labels are empty")):
+            if seen[state] > max(MAX_WRONG * sampled, min(2, sampled - 1), 0):
+                return f"{seen[state]:,} of {sampled:,} sampled {words}"
+        if match.samples < MIN_TO_FAIL:
+            return None
+        turn, best = max(self.report.turned.items(), key=lambda item: item[1].score)
+        if best.low > max(match.high, BROKEN):
+            return f"the images are {turn} (match {match.score:.2f} as stored, {best.score:.2f} turned back)"
+        unrelated = (
+            (self.latin.samples >= MIN_TO_FAIL and max(self.latin.high, match.score) < BROKEN)
+            or (self.readable and match.high < NO_SIGNAL)
+            or (self.readable and match.score < BROKEN and match.high < proven)
+        )
+        if unrelated:
+            return f"labels do not belong to their images (match {match.score:.2f}; chance is 0.50)"
+        if self.report.wrong_labels and 2 * wilson(self.losing, self.legible, Z)[0] > MAX_WRONG:
+            return f"about {self.report.wrong_labels:.0%} of the legible images have another image's label"
+        return None
+
+    def doubt(self) -> str:
+        if self.seen["unlabeled"]:
+            return "it has no labels"
+        if self.match.samples < MIN_TO_PASS:
+            others = "".join(
+                f", {n:,} {state.replace('_', ' ')}" for state, n in self.seen.items() if state != "usable"
+            )
+            return f"only {self.match.samples} of {self.seen.total():,} samples can be compared{others}"
+        if not self.readable:
+            return "too few examples of its characters to learn them in a short run"
+        return f"match is not surely above {SOUND}: few samples, hard images or wrong labels"
+
+
+def judge(source: Source, findings: Sequence[Finding]) -> SourceReport:
+    splits = [_Split(source, split, findings) for split in source.sizes]
+    passed = [split for split in splits if split.passes()]
+    proven = max((split.match.low for split in passed), default=0)
+    faults = {split.report.split: fault for split in splits if (fault := split.fault(proven))}
+    # A small split need not pass by itself, but it must not look broken.
+    doubtful = [
+        s
+        for s in splits
+        if s not in passed and (not passed or (s.match.samples >= 3 and s.match.score < SOUND))
+    ]
+    verdict: Verdict
+    if source.faults or faults:
+        verdict, why = "FAIL", "; ".join([*source.faults, *(f"{split}: {f}" for split, f in faults.items())])
+    elif doubtful:
+        verdict, why = "INCONCLUSIVE", f"{doubtful[0].report.split}: {doubtful[0].doubt()}"
+    else:
+        verdict, why = "PASS", "labels belong to their images"
+    return SourceReport(source.name, verdict, why, [split.report for split in splits], source.losses)

@@ -1,0 +1,112 @@
+"""Checkpoints: safetensors files that carry their settings, and appear only when whole."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from stcurate.errors import StcurateError
+from stcurate.training import models
+from stcurate.training.alphabet import Alphabet
+from stcurate.training.plan import Plan
+
+FORMAT = 1
+BEST, LAST = "best.safetensors", "last.safetensors"
+
+
+class About(msgspec.Struct, kw_only=True):
+    """What a checkpoint says about itself."""
+
+    stcurate: str
+    preset: str | None
+    plan: Plan
+    characters: str
+    data: str  # the path that was trained on
+    digest: str  # of the build, or of the labels in other LMDBs
+    stage: str = "final"
+    step: int = 0
+    accuracy: float | None = None  # the best so far on validation data, from 0 to 1
+
+
+def write(path: Path, tensors: Mapping[str, Tensor], about: About) -> None:
+    draft = path.with_suffix(".part")
+    metadata = {"stcurate_format": str(FORMAT), "about": msgspec.json.encode(about).decode()}
+    try:
+        save_file(
+            {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, draft, metadata
+        )
+    except SafetensorError as error:
+        raise StcurateError(f"{path}: cannot be written: {error}. Is the disk full?") from None
+    with draft.open("rb+") as handle:
+        os.fsync(handle.fileno())
+    draft.replace(path)
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
+    if not path.is_file():
+        raise StcurateError(f"{path}: no such file of weights.")
+    try:
+        with safe_open(path, "pt") as file:
+            return {name: file.get_tensor(name).clone() for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
+    except SafetensorError as error:
+        raise StcurateError(
+            f"{path}: not a whole safetensors file ({error}). Pickles are never read."
+        ) from None
+
+
+def check_format(path: Path, version: int) -> None:
+    if version > FORMAT:
+        raise StcurateError(
+            f"{path}: format {version} is newer than this stcurate reads ({FORMAT}). Upgrade stcurate."
+        )
+
+
+def read(path: Path) -> tuple[dict[str, Tensor], About]:
+    """A checkpoint, or the best one in a run's folder."""
+    path = path / BEST if path.is_dir() else path
+    tensors, metadata = read_tensors(path)
+    try:
+        check_format(path, int(metadata["stcurate_format"]))
+        return tensors, msgspec.json.decode(metadata["about"], type=About)
+    except (KeyError, ValueError) as error:
+        raise StcurateError(f"{path}: not written by `stcurate train` ({error}).") from None
+
+
+def model_weights(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name.removeprefix("model."): t for name, t in tensors.items() if name.startswith("model.")}
+
+
+def load_model(path: Path) -> tuple[models.Recogniser, About]:
+    tensors, about = read(path)
+    model = models.make(about.plan, Alphabet(about.plan, about.characters))
+    try:
+        model.load_state_dict(model_weights(tensors))
+    except RuntimeError:
+        raise StcurateError(
+            f"{path}: holds no whole {about.plan.model}, only the weights of the stage '{about.stage}'. "
+            "Name the run's own folder."
+        ) from None
+    return model.eval(), about
+
+
+def start_from(model: models.Recogniser, path: Path) -> None:
+    """Copy the parameters of the same name and shape. As in Baek's code, batch-norm statistics start anew."""
+    tensors, about = read(path)
+    weights = model_weights(tensors)
+    if about.characters != model.alphabet.characters:  # equal shapes would hide rows of another meaning
+        weights = {
+            name: t for name, t in weights.items() if not {"classes", "embedding"} & {*name.split(".")}
+        }
+    fitting = {
+        n: weights[n] for n, p in model.named_parameters() if n in weights and weights[n].shape == p.shape
+    }
+    if 2 * sum(name.startswith("features.") for name in fitting) < len(list(model.features.parameters())):
+        raise StcurateError(
+            f"{path}: its {about.plan.model} at scale {about.plan.scale} does not fit this model. "
+            "Set the same model and scale."
+        )
+    model.load_state_dict(fitting, strict=False)

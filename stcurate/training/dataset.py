@@ -1,0 +1,97 @@
+"""The sets below a path, by name, and a torch Dataset over them."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+from torch.utils.data import Dataset
+
+from stcurate import images
+from stcurate.errors import StcurateError
+from stcurate.store.builds import Build, is_build, open_build
+from stcurate.store.datasets import StoredSet, find_sets
+from stcurate.store.records import Reader
+
+Data = Build | Path | str | None
+
+
+def folder_of(data: Data) -> Path:
+    """With no path, the only build in `data/builds` is meant."""
+    return Path(data) if isinstance(data, str | Path) else open_build(data).folder
+
+
+def sets_in(folder: Path) -> list[StoredSet]:
+    """An LMDB whose path states no split is for training."""
+    return [stored._replace(split=stored.split or "train") for stored in find_sets(folder)]
+
+
+def select(found: Sequence[StoredSet], split: str, names: Iterable[str] | str = ()) -> list[StoredSet]:
+    """The named sets of a split, or all of it. Only whole names match, in any letter case."""
+    sets = [stored for stored in found if stored.split == split]
+    wanted = {name.strip().lower() for name in (names.split(",") if isinstance(names, str) else names)} - {""}
+    missing = sorted(wanted - {stored.name.lower() for stored in sets})
+    if missing or not sets:
+        what = f"No {split} set named {', '.join(missing)}" if missing else f"No {split} set"
+        raise StcurateError(f"{what}. Found: {', '.join(f'{s.split}/{s.name}' for s in found) or 'none'}.")
+    return [stored for stored in sets if not wanted or stored.name.lower() in wanted]
+
+
+def main_split(found: Sequence[StoredSet], *preferred: str) -> str:
+    """The first preferred split that there is, or else the only one: a lone LMDB serves any purpose."""
+    splits = {str(stored.split) for stored in found}
+    return splits.pop() if len(splits) == 1 else next((s for s in preferred if s in splits), preferred[0])
+
+
+def sample_ids(folder: Path, stored: StoredSet, indices: Sequence[int]) -> list[str]:
+    """The manifest's ids; outside a build, the set's name and the record's number."""
+    known: dict[int, str] = {}
+    if is_build(folder) and indices:
+        import pyarrow.parquet as pq
+
+        from stcurate.store import manifest
+
+        rows = [("split", "=", stored.split), ("set", "=", stored.name), ("index", "in", list(indices))]
+        if (folder / manifest.FILE).is_file():
+            table = pq.read_table(folder / manifest.FILE, columns=["index", "id"], filters=rows)
+            known = dict(zip(table["index"].to_pylist(), table["id"].to_pylist(), strict=True))
+    return [known.get(index, f"{stored.name}:{index}") for index in indices]
+
+
+class CropDataset(Dataset[tuple[Any, str]]):
+    """The samples of a build, an LMDB or a tree of LMDBs, as (RGB Pillow image, label).
+
+    Nothing is filtered or rewritten. `transform` is applied to the image. Unlabeled samples have the label
+    "". It works in loader workers under every start method.
+    """
+
+    def __init__(
+        self,
+        data: Data = None,
+        split: str | None = None,
+        *,
+        sets: Iterable[str] | str = (),
+        transform: Callable[[Image.Image], Any] | None = None,
+    ) -> None:
+        found = sets_in(folder_of(data))
+        self.sets = select(found, split or main_split(found, "train"), sets)
+        self.transform = transform
+        self._readers = [Reader(stored.path) for stored in self.sets]
+        self._starts = [0, *accumulate(map(len, self._readers))]
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, position: int) -> tuple[Any, str]:
+        position = range(len(self))[position]
+        number = bisect_right(self._starts, position) - 1
+        reader, index = self._readers[number], position - self._starts[number] + 1
+        try:
+            image = Image.fromarray(images.decode(reader.image(index)).pixels)
+        except images.UnreadableImageError as error:
+            raise StcurateError(
+                f"{reader.path}: image {index} cannot be decoded: {error}. `stcurate check` lists all faults."
+            ) from None
+        return self.transform(image) if self.transform else image, reader.label(index) or ""

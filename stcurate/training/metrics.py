@@ -1,0 +1,52 @@
+"""A run's log, `metrics.jsonl`, and its curves."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from stcurate.training import curves
+
+LOG, CURVES = "metrics.jsonl", "curves.svg"
+
+
+class Row(msgspec.Struct):
+    step: int
+    loss: float  # the mean since the previous row
+    rate: float
+    images_per_second: float
+    unreadable: int
+    val_accuracy: float | None = None
+    val_loss: float | None = None
+
+
+def read(folder: Path, until: int) -> list[Row]:
+    """The rows up to a checkpoint's step. Later ones, and a line cut by a kill, will be written again."""
+    rows = []
+    for line in (folder / LOG).read_bytes().splitlines() if (folder / LOG).exists() else ():
+        try:
+            rows.append(msgspec.json.decode(line, type=Row))
+        except msgspec.DecodeError:
+            continue
+    return [row for row in rows if row.step <= until]
+
+
+def rewrite(folder: Path, rows: Sequence[Row]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (draft := folder / "metrics.part").write_bytes(msgspec.json.Encoder().encode_lines(rows))
+    draft.replace(folder / LOG)
+
+
+def append(folder: Path, row: Row) -> None:
+    with (folder / LOG).open("ab") as log:
+        log.write(msgspec.json.encode(row) + b"\n")
+
+
+def draw(folder: Path, rows: Sequence[Row]) -> None:
+    losses = {
+        "training": [(row.step, row.loss) for row in rows],
+        "validation": [(row.step, row.val_loss) for row in rows if row.val_loss is not None],
+    }
+    accuracy = [(row.step, 100 * row.val_accuracy) for row in rows if row.val_accuracy is not None]
+    charts = {"Loss": losses, "Accuracy, %": {"validation": accuracy}}
+    (folder / CURVES).write_text(curves.svg(charts), encoding="utf-8")

@@ -1,0 +1,126 @@
+"""CRNN and TRBA, as Baek et al. train them."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from stcurate.training.alphabet import Alphabet
+from stcurate.training.augment import Shape
+from stcurate.training.models.base import AttentionDecoder, Recogniser, as_input, cbr, conv_norm
+from stcurate.training.models.tps import Tps
+from stcurate.training.plan import Plan
+
+
+class _BiLstm(nn.Module):
+    def __init__(self, inputs: int, size: int) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(inputs, size, bidirectional=True, batch_first=True)
+        self.linear = nn.Linear(2 * size, size)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        mixed: Tensor = self.linear(self.lstm(frames)[0])
+        return mixed
+
+
+class _Baek(Recogniser):
+    SHAPE = Shape(32, 100, grey=False, bicubic=True)
+    CENTRED = True
+
+    def __init__(self, plan: Plan, alphabet: Alphabet) -> None:
+        super().__init__(plan, alphabet)
+        self.channels, self.hidden = self.wide(512), self.wide(256)
+        self.rectify: nn.Module = nn.Identity()
+        self.sequence = nn.Sequential(_BiLstm(self.channels, self.hidden), _BiLstm(self.hidden, self.hidden))
+
+    def encode(self, images: Tensor) -> Tensor:
+        maps = self.features(self.rectify(as_input(images, self.CENTRED)))
+        frames: Tensor = self.sequence(maps.mean(2).transpose(1, 2))
+        return frames
+
+    def _initialise(self) -> None:
+        for name, parameter in self.named_parameters():
+            if name.startswith("rectify.points."):
+                continue
+            if parameter.dim() > 1:
+                nn.init.kaiming_normal_(parameter)
+            elif "bias" in name:
+                nn.init.zeros_(parameter)
+
+
+class Crnn(_Baek):
+    def __init__(self, plan: Plan, alphabet: Alphabet) -> None:
+        super().__init__(plan, alphabet)
+        a, b, c, d = map(self.wide, (64, 128, 256, 512))
+        # Pooling before ReLU gives the same values as after it, and leaves ReLU fewer of them.
+        self.features = nn.Sequential(
+            nn.Conv2d(3, a, 3, padding=1), nn.MaxPool2d(2), nn.ReLU(True),
+            nn.Conv2d(a, b, 3, padding=1), nn.MaxPool2d(2), nn.ReLU(True),
+            nn.Conv2d(b, c, 3, padding=1), nn.ReLU(True),
+            nn.Conv2d(c, c, 3, padding=1), nn.MaxPool2d((2, 1)), nn.ReLU(True),
+            *cbr(c, d),
+            *conv_norm(d, d), nn.MaxPool2d((2, 1)), nn.ReLU(True),
+            nn.Conv2d(d, d, 2), nn.ReLU(True),
+        )  # fmt: skip
+        self.classes = nn.Linear(self.hidden, len(alphabet))
+        self.frames = self.shape.width // 4 - 1
+        self._initialise()
+
+    def decode(self, encoded: Tensor, targets: Tensor | None) -> Tensor:
+        logits: Tensor = self.classes(encoded)
+        return logits
+
+    def loss(self, logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        device = "cpu" if logits.is_mps else logits.device  # MPS has no CTC
+        scores, targets = logits.float().log_softmax(2).transpose(0, 1).to(device), targets.to(device)
+        lengths = (targets != self.alphabet.special["pad"]).sum(1)
+        frames = torch.full((len(targets),), len(scores))
+        losses = functional.ctc_loss(scores, targets, frames, lengths, reduction="none", zero_infinity=True)
+        total = (losses / lengths.clamp(min=1)).sum().to(logits.device)
+        return total, torch.full_like(total, len(targets))
+
+
+class _Block(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.main = nn.Sequential(*cbr(inputs, outputs), *conv_norm(outputs, outputs))
+        self.shortcut = nn.Sequential(*(conv_norm(inputs, outputs, 1) if inputs != outputs else ()))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return torch.relu_(self.main(maps).add_(self.shortcut(maps)))
+
+
+def _blocks(inputs: int, outputs: int, count: int) -> list[nn.Module]:
+    return [_Block(outputs if number else inputs, outputs) for number in range(count)]
+
+
+class _LstmDecoder(AttentionDecoder):
+    def __init__(self, alphabet: Alphabet, size: int) -> None:
+        super().__init__(alphabet, size, key_bias=False)
+        self.cell = nn.LSTMCell(2 * size, size)
+
+    def step(self, context: Tensor, token: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+        hidden, memory = self.cell(torch.cat([context, token], 1), state)
+        return hidden, memory
+
+
+class Trba(_Baek):
+    def __init__(self, plan: Plan, alphabet: Alphabet) -> None:
+        super().__init__(plan, alphabet)
+        first, a, b, c, d = map(self.wide, (32, 64, 128, 256, 512))
+        if plan.tps:
+            self.rectify = Tps(3, self.shape.height, self.shape.width, self.wide)
+        self.features = nn.Sequential(
+            *cbr(3, first), *conv_norm(first, a), nn.MaxPool2d(2), nn.ReLU(True),
+            *_blocks(a, b, 1), *conv_norm(b, b), nn.MaxPool2d(2), nn.ReLU(True),
+            *_blocks(b, c, 2), *conv_norm(c, c), nn.MaxPool2d(2, (2, 1), (0, 1)), nn.ReLU(True),
+            *_blocks(c, d, 5), *cbr(d, d),
+            *_blocks(d, d, 3),
+            *conv_norm(d, d, 2, (2, 1), (0, 1)), nn.ReLU(True),
+            *conv_norm(d, d, 2, 1, 0), nn.ReLU(True),
+        )  # fmt: skip
+        self.decoder = _LstmDecoder(alphabet, self.hidden)
+        self._initialise()
+
+    def decode(self, encoded: Tensor, targets: Tensor | None) -> Tensor:
+        logits: Tensor = self.decoder(encoded, targets)
+        return logits

@@ -1,0 +1,101 @@
+"""What every recogniser offers, and the layers that several share."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from stcurate.training.alphabet import Alphabet
+from stcurate.training.augment import Shape
+from stcurate.training.plan import Plan
+
+Pair = int | tuple[int, int]
+
+
+class Recogniser(nn.Module):
+    """Images arrive as bytes: batch × rows × columns × channels. Logits are batch × steps × classes."""
+
+    SHAPE: ClassVar[Shape]
+    CENTRED: ClassVar[bool] = False  # input in [−1, 1], not [0, 1]
+
+    features: nn.Module  # the part that ImageNet or a pretext task trains first
+    channels: int  # of its output
+
+    def __init__(self, plan: Plan, alphabet: Alphabet) -> None:
+        super().__init__()
+        self.alphabet = alphabet
+        self.scale = plan.scale
+        height, width = plan.image_size or self.SHAPE[:2]
+        self.shape = self.SHAPE._replace(height=height, width=width)
+        self.frames: int | None = None  # of a CTC model
+
+    def wide(self, channels: int) -> int:
+        return max(4, round(channels * self.scale / 4) * 4)
+
+    def encode(self, images: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def decode(self, encoded: Tensor, targets: Tensor | None) -> Tensor:
+        """With `targets`, the teacher-forced logits for as many steps as they have; without, greedy ones."""
+        raise NotImplementedError
+
+    def forward(self, images: Tensor, targets: Tensor | None = None) -> Tensor:
+        return self.decode(self.encode(images), targets)
+
+    def targets(self, labels: Sequence[str], device: torch.device) -> Tensor:
+        """As long as the longest label needs. Further padding would change no loss, only its cost."""
+        return torch.tensor(self.alphabet.encode(labels)).to(device, non_blocking=True)
+
+    def loss(self, logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """A sum, and the count that it is to be divided by."""
+        pad = self.alphabet.special["pad"]
+        flat = logits.float().flatten(0, 1), targets.flatten()
+        return functional.cross_entropy(*flat, ignore_index=pad, reduction="sum"), (targets != pad).sum()
+
+
+def as_input(images: Tensor, centred: bool) -> Tensor:
+    """Bytes to floats, on the device. Only strides change, which leaves the result channels-last."""
+    pixels = images.permute(0, 3, 1, 2).float()
+    return pixels / 127.5 - 1 if centred else pixels / 255
+
+
+def conv_norm(
+    inputs: int, outputs: int, kernel: int = 3, stride: Pair = 1, padding: Pair | None = None
+) -> list[nn.Module]:
+    padding = kernel // 2 if padding is None else padding
+    return [nn.Conv2d(inputs, outputs, kernel, stride, padding, bias=False), nn.BatchNorm2d(outputs)]
+
+
+def cbr(inputs: int, outputs: int) -> list[nn.Module]:
+    return [*conv_norm(inputs, outputs), nn.ReLU(True)]
+
+
+class AttentionDecoder(nn.Module):
+    """Additive attention over positions, one token at a time. A subclass gives the recurrent step."""
+
+    def __init__(self, alphabet: Alphabet, size: int, *, key_bias: bool) -> None:
+        super().__init__()
+        self.start, self.steps = alphabet.special["start"], alphabet.max_length + 1
+        self.keys = nn.Linear(size, size, bias=key_bias)
+        self.query = nn.Linear(size, size)
+        self.score = nn.Linear(size, 1, bias=False)
+        self.embedding = nn.Embedding(len(alphabet), size)
+        self.classes = nn.Linear(size, len(alphabet))
+
+    def step(self, context: Tensor, token: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+        """The next hidden state and memory."""
+        raise NotImplementedError
+
+    def forward(self, features: Tensor, targets: Tensor | None) -> Tensor:
+        keys = self.keys(features)
+        token = torch.full((len(features),), self.start, device=features.device)
+        zeros = torch.zeros_like(features[:, 0], dtype=torch.float32)
+        state, logits = (zeros, zeros), []
+        for step in range(self.steps if targets is None else targets.shape[1]):
+            weights = self.score(torch.tanh(keys + self.query(state[0])[:, None])).softmax(1)
+            state = self.step((weights * features).sum(1), self.embedding(token), state)
+            logits.append(self.classes(state[0]))
+            token = logits[-1].argmax(1) if targets is None else targets[:, step]
+        return torch.stack(logits, 1)

@@ -1,0 +1,61 @@
+"""Thin-plate-spline rectification: 20 predicted points say how to straighten the text."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from stcurate.training.models.base import cbr
+
+POINTS = 20
+
+
+def _rows(top: Tensor, bottom: Tensor) -> Tensor:
+    x = torch.linspace(-1, 1, POINTS // 2, dtype=torch.float64)
+    return torch.stack([torch.cat([x, x]), torch.cat([top, bottom]).double()], 1)
+
+
+def _interpolation(height: int, width: int) -> Tensor:
+    """Pixels × points: the matrix that takes predicted points to the place where each pixel is sampled."""
+    fixed = _rows(-torch.ones(POINTS // 2), torch.ones(POINTS // 2))
+
+    def basis(places: Tensor, epsilon: float) -> Tensor:
+        r = (places[:, None] - fixed).norm(dim=2)
+        return torch.cat([torch.ones(len(places), 1), places, torch.xlogy(r**2, r + epsilon)], 1)
+
+    at_fixed = basis(fixed, 0)
+    system = torch.cat([at_fixed, functional.pad(at_fixed[:, :3].T, (3, 0))])
+    y, x = ((2 * torch.arange(n, dtype=torch.float64) + 1 - n) / n for n in (height, width))
+    return (basis(torch.cartesian_prod(y, x).flip(1), 1e-6) @ system.inverse()[:, :POINTS]).float()
+
+
+class Tps(nn.Module):
+    interpolation: Tensor
+
+    def __init__(self, channels: int, height: int, width: int, wide: Callable[[int], int]) -> None:
+        super().__init__()
+        a, b, c, d = map(wide, (64, 128, 256, 512))
+        self.size = height, width
+        self.look = nn.Sequential(
+            *cbr(channels, a), nn.MaxPool2d(2),
+            *cbr(a, b), nn.MaxPool2d(2),
+            *cbr(b, c), nn.MaxPool2d(2),
+            *cbr(c, d), nn.AdaptiveAvgPool2d(1),
+            nn.Flatten(), nn.Linear(d, c), nn.ReLU(True),
+        )  # fmt: skip
+        self.points = nn.Linear(c, 2 * POINTS)
+        # The reference starts from a slanted band of half the height, not from the identity.
+        start = _rows(torch.linspace(0, -1, POINTS // 2), torch.linspace(1, 0, POINTS // 2))
+        nn.init.zeros_(self.points.weight)
+        self.points.bias = nn.Parameter(start.flatten().float())
+        self.register_buffer("interpolation", _interpolation(height, width), persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        seen = self.look(images)
+        with torch.autocast(images.device.type, enabled=False):  # half precision cannot place a pixel
+            grid = self.interpolation @ self.points(seen.float()).view(-1, POINTS, 2)
+            # Clamping is border padding, which not every device has.
+            grid = grid.clamp(-1, 1).view(-1, *self.size, 2)
+            straight = functional.grid_sample(images, grid, align_corners=True)
+        return straight.contiguous(memory_format=torch.channels_last)

@@ -1,0 +1,90 @@
+"""What to train: the settings, and the presets that name the papers' values for them."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from stcurate import settings
+from stcurate.errors import StcurateError, unknown
+from stcurate.settings import Overrides, Table
+
+ModelName = Literal["crnn", "trba", "loginov", "vitstr"]
+Protocol = Literal["baek", "loginov", "exact"]
+Count = Annotated[int, Meta(ge=1, le=1 << 31)]
+Side = Annotated[int, Meta(ge=32, le=4096)]
+Positive = Annotated[float, Meta(gt=0, le=1e6)]
+
+
+class Plan(settings.Settings, frozen=True):
+    """Every setting that affects the result. docs/training.md describes each."""
+
+    model: ModelName = "crnn"
+    scale: Annotated[float, Meta(ge=1 / 32, le=4)] = 1.0
+    image_size: tuple[Side, Side] | None = None
+    tps: bool = True
+    imagenet: str = ""
+    init: str = ""
+
+    charset: Annotated[str, Meta(min_length=1)] = "build"
+    lowercase: bool = False
+    unspellable: Literal["drop", "unknown"] = "drop"
+    max_length: Annotated[int, Meta(ge=1, le=1000)] = 25
+
+    sets: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    mixing: Literal["union", "balanced"] = "union"
+    weights: dict[str, Positive] = {}  # noqa: RUF012 (msgspec copies it)
+    augment: str = "Crop90-Rot15"
+
+    method: Literal["supervised", "pseudo-label", "mean-teacher"] = "supervised"
+    teacher: str = ""
+    pretrain: Literal["none", "rotnet", "moco", "synthetic"] = "none"
+    pretrain_steps: Count | None = None
+    moco_queue: Annotated[int, Meta(ge=1, le=1 << 22)] = 65_536
+
+    batch: Annotated[int, Meta(ge=2, le=1 << 16)] = 128
+    steps: Count | None = None
+    epochs: Positive | None = None
+    optimiser: Literal["adam", "adadelta", "sgd"] = "adam"
+    rate: Positive = 5e-4
+    weight_decay: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    schedule: Literal["one-cycle", "cosine", "plateau", "constant", "rotnet", "moco"] = "one-cycle"
+    validate_every: Count = 2000
+    protocol: Protocol | None = None
+    seed: Annotated[int, Meta(ge=0, le=1 << 31)] = 0
+
+
+def presets() -> dict[str, Table]:
+    """Each preset with what it extends merged in. Names that start with `_` are only parts."""
+    tables: dict[str, Table] = {}
+    for name, table in settings.read_toml(Path(__file__).with_name("presets.toml")).items():
+        inherited = _settings_of(tables[table.pop("extends")]) if "extends" in table else {}
+        tables[name] = settings.merged(inherited, table)
+    return {name: table for name, table in tables.items() if not name.startswith("_")}
+
+
+def _settings_of(preset: Table) -> Table:
+    return {key: value for key, value in preset.items() if key not in ("about", "published")}
+
+
+def load(preset: str | Path | None, overrides: Overrides = ()) -> Plan:
+    """A preset by name, or a TOML file of settings that may say `extends = "NAME"`."""
+    table: Table = {}
+    name = preset
+    if preset is not None and str(preset).lower().endswith(".toml"):
+        table = settings.read_toml(Path(preset))
+        name = table.pop("extends", None)
+    if name is not None:
+        known = presets()
+        if str(name).lower() not in known:
+            raise unknown("preset", str(name), known)
+        table = settings.merged(_settings_of(known[str(name).lower()]), table)
+    plan = settings.validated(settings.overridden(table, overrides, Plan), Plan, str(preset or "--set"))
+    if plan.pretrain in ("rotnet", "moco") and plan.model == "vitstr":
+        raise StcurateError(f"pretrain={plan.pretrain} needs a convolutional model, which vitstr is not.")
+    if plan.teacher and plan.method != "pseudo-label":
+        raise StcurateError("Only Pseudo-Label takes a teacher. Add --set method=pseudo-label.")
+    if plan.imagenet and plan.model not in ("loginov", "vitstr"):
+        raise StcurateError(f"{plan.model} has no ImageNet weights. Leave out the setting 'imagenet'.")
+    return plan
