@@ -5,12 +5,19 @@ from typing import NamedTuple
 import pytest
 from hypothesis import settings
 
+import stcurate
 from stcurate.cli.app import main
+from stcurate.drawn.corpus import draw_corpus
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 
 REPOSITORY = Path(__file__).parent.parent
+
+
+class Corpus(NamedTuple):
+    raw: Path
+    easels: dict
 
 
 class Outcome(NamedTuple):
@@ -40,3 +47,22 @@ def real_data():
     if not folder.is_dir():
         pytest.skip(f"no real samples in {folder}; point STCURATE_TEST_DATA at them")
     return folder
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    """The drawn raw folder, which tests must not change, and the easel of each source."""
+    raw = tmp_path_factory.mktemp("corpus")
+    return Corpus(raw, draw_corpus(raw, words=40))
+
+
+@pytest.fixture(scope="session")
+def drawn_build(corpus, tmp_path_factory):
+    """`real-l` built from the drawn corpus. Tests must not change it."""
+    return stcurate.build("real-l", raw=corpus.raw, out=tmp_path_factory.mktemp("drawn"), available=True)
+
+
+@pytest.fixture(scope="session")
+def real_build(real_data, tmp_path_factory):
+    """`real-l` built from the real samples. Tests must not change it."""
+    return stcurate.build("real-l", raw=real_data, out=tmp_path_factory.mktemp("real"), available=True)

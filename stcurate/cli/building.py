@@ -1,5 +1,94 @@
 """`build`, `stats` and `demo`."""
 
+import shlex
+import time
+from pathlib import Path
+from typing import Annotated
+
 import typer
+from typer import Argument, Option
+
+import stcurate
+from stcurate.cli.output import Json, print_json
 
 commands = typer.Typer()
+
+
+@commands.command()
+def build(
+    recipe: Annotated[str | None, Option(metavar="NAME|FILE", help="What to build.")] = None,
+    raw: Annotated[Path, Option(metavar="DIR", help="Holds one folder per source.")] = Path("data/raw"),
+    out: Annotated[Path | None, Option(metavar="DIR", help="By default data/builds/<recipe>.")] = None,
+    only: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Write just these sources. Benchmarks stay guarded.")
+    ] = None,
+    available: Annotated[bool, Option("--available", help="Build the sources that are on disk.")] = False,
+    inputs: Annotated[list[Path] | None, Option("--from", help="Your own data; repeatable.")] = None,
+    against: Annotated[list[Path] | None, Option(help="A further test set to guard; repeatable.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print the funnel and write nothing.")] = False,
+    replace: Annotated[bool, Option("--replace", help="Replace a build of something else.")] = False,
+    overrides: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a recipe key; repeatable.")
+    ] = None,
+    workers: Annotated[int | None, Option(metavar="N", help="By default one for each core.")] = None,
+) -> None:
+    """Turn raw datasets into LMDBs."""
+    start = time.monotonic()
+    made = stcurate.build(
+        recipe,
+        raw=raw,
+        out=out,
+        only=[name.lower() for names in only or () for name in names.replace(",", " ").split()],
+        available=available,
+        inputs=inputs or (),
+        against=against or (),
+        dry_run=dry_run,
+        replace=replace,
+        overrides=overrides or (),
+        workers=workers,
+    )
+    from stcurate.cli.funnel import print_funnel
+
+    print_funnel(stcurate.stats(made))
+    if made.path is None:
+        print("Dry run: nothing was written, and duplicates and leaks were not looked for.")
+    else:
+        print(
+            f"Built {len(made.info.sets)} LMDBs in {made.path / 'lmdb'} in {time.monotonic() - start:.1f} s."
+        )
+        _print_next(made.path)
+
+
+@commands.command()
+def stats(
+    build: Annotated[Path | None, Argument(help="By default the one build in data/builds.")] = None,
+    json: Json = False,
+) -> None:
+    """Show where every sample went, beside the published counts."""
+    result = stcurate.stats(build)
+    if json:
+        print_json(result)
+    else:
+        _print_stats(result)
+
+
+@commands.command()
+def demo(
+    out: Annotated[Path, Option(metavar="DIR", help="Gets raw/ and build/.")] = Path("data/demo"),
+) -> None:
+    """Draw a miniature corpus, build it and show its statistics. Needs no download."""
+    made = stcurate.demo(out)
+    _print_stats(stcurate.stats(made))
+    print(f"\nAll of this data is drawn, in the layouts of the real downloads: see {out / 'raw'}.")
+    _print_next(made.folder)
+
+
+def _print_stats(result: "stcurate.Stats") -> None:
+    from stcurate.cli.funnel import print_contents, print_funnel
+
+    print_funnel(result)
+    print_contents(result)
+
+
+def _print_next(build: Path) -> None:
+    print(f"Next: stcurate stats {shlex.quote(str(build))}")

@@ -3,20 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from stcurate.errors import StcurateError
 from stcurate.store import publish
+from stcurate.store.containers import Container
 
 if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT = 1
 BUILDS = Path("data/builds")
-
-Container = Literal["files", "lmdb"]
 
 
 class PartInfo(msgspec.Struct, kw_only=True):
@@ -27,6 +26,7 @@ class PartInfo(msgspec.Struct, kw_only=True):
     split: str  # the split it is published as; validation may be held out from it
     set: str
     benchmark: bool  # guarded against copies in every other split, and never filtered
+    written: bool  # False for a benchmark that was only guarded
     release: str  # which download or format it was taken for
     root: str  # the folder that the manifest's `image` is relative to
     container: Container
@@ -71,6 +71,7 @@ class BuildInfo(msgspec.Struct, kw_only=True):
     stcurate: str
     name: str  # of the recipe
     recipe: dict[str, Any]  # resolved, with overrides
+    inputs: str = ""  # a digest of the recipe, the annotations and each image file's size and times
     digest: str = ""  # of every set
     parts: list[PartInfo]
     sets: list[SetInfo] = []

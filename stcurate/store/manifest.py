@@ -47,11 +47,11 @@ REASONS = {
     "too_small": "a side under the recipe's minimum",
     "image_missing": "no such image file",
     "image_unreadable": "the image is empty, cut short or damaged",
-    "not_sampled": "outside the recipe's fraction of the labels",
+    "photo_size": "the photo has another size than the one its outlines were drawn on",
     "leak": "the same pixels as a crop in a more protected split",
     "shared_photo": "its photo gives words to a more protected split",
     "duplicate": "the same pixels as another crop in its split",
-    "not_selected": "a benchmark that was guarded but, because of --only, not written",
+    "not_selected": "sound, but left out by the recipe's selection or by --only",
 }
 
 _NULLABLE = {pa.int32(): pd.Int32Dtype(), pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}

@@ -1,0 +1,53 @@
+"""The word crops of IC13 and IC15: `word_1.png, "label"`, beside a flat folder of images."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from stcurate.adapters.base import Absent, Annotations, Record
+from stcurate.adapters.folder import Folder
+from stcurate.adapters.text import numbered_lines
+from stcurate.errors import AnnotationError
+
+
+def read_words(folder: Folder, part: str, test_labels: str) -> Annotations:
+    """Both parts name their files alike, so only the folder tells a test crop from a training crop."""
+    holders = list(folder.holding("word_*.png"))
+    train = next((f for f in folder.files("gt.txt") if "test" not in folder.relative(f).lower()), None)
+    if part == "train":
+        if train is None:
+            raise Absent("no gt.txt")
+        _refuse_mixed(folder, train, folder.optional(test_labels))
+        below = (at for at in holders if at.is_relative_to(train.parent) and _named(folder, at) != "test")
+        return Annotations(_records(train, folder.prefix(next(below, train.parent))), "word crops")
+    labels = folder.file(test_labels)
+    unclaimed = [at for at in holders if not _named(folder, at) and not (train and train.parent == at)]
+    images = [*(at for at in holders if _named(folder, at) == "test"), *unclaimed, folder.root / "test"][0]
+    return Annotations(_records(labels, folder.prefix(images)), "word crops")
+
+
+def _named(folder: Folder, at: Path) -> str | None:
+    return next((part for part in ("test", "train") if part in folder.relative(at).lower()), None)
+
+
+def _refuse_mixed(folder: Folder, train: Path, test: Path | None) -> None:
+    def lines(file: Path) -> int:
+        return sum(1 for _ in numbered_lines(file))
+
+    corners = train.with_name("coords.txt")
+    found = {len(folder.names(train.parent, "word_*.png")), lines(corners) if corners.exists() else None}
+    if test is not None and test.parent == train.parent and lines(test) in found - {lines(train), 0}:
+        raise AnnotationError(
+            f"{train.parent}: the test crops were unpacked over the training crops, whose names they share. "
+            "Unpack each archive into a folder of its own."
+        )
+
+
+def _records(file: Path, prefix: str) -> Iterator[Record]:
+    for number, line in numbered_lines(file):
+        name, _, quoted = (field.strip() for field in line.partition(","))
+        if len(quoted) < 2 or quoted[0] != '"' or quoted[-1] != '"':
+            raise AnnotationError(
+                f'{file}:{number}: expected word_1.png, "label" but found {line[:80]!r}. '
+                "Use the labels of the word-recognition task as they were downloaded."
+            )
+        yield Record(prefix + name, quoted[1:-1].replace('\\"', '"'))

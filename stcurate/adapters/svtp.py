@@ -1,0 +1,9 @@
+"""SVT Perspective: a test set of word crops."""
+
+from stcurate.adapters.base import Annotations
+from stcurate.adapters.folder import Folder
+from stcurate.adapters.grammars.long_yao import read_benchmark
+
+
+def read(folder: Folder, part: str) -> Annotations:
+    return read_benchmark(folder, "svtp_test", "gt.txt")

@@ -1,0 +1,71 @@
+"""What is known about each public source, from `manifests/<source>.toml`."""
+
+from functools import cache
+from typing import Literal
+
+from stcurate.errors import unknown
+from stcurate.settings import Settings, bundled, read_toml, validated
+
+
+class Download(Settings, frozen=True, kw_only=True):
+    file: str
+    url: str | None = None  # None: it has to be fetched by hand, from the source's page
+    into: str = ""  # the subfolder that an archive is unpacked in
+    md5: str | None = None
+    sha256: str | None = None
+    optional: bool = False
+
+
+class Benchmark(Settings, frozen=True, kw_only=True):
+    """A named variant of a test set. The name ends in its count."""
+
+    name: str
+    part: str = "test"
+    labels: str = ""  # only labels that this pattern matches whole belong to it
+    optional: bool = False  # built when on disk, and not asked for otherwise
+
+
+class Published(Settings, frozen=True, kw_only=True):
+    """Counts of the training part in the literature. Text, such as "43K", is a rounded figure."""
+
+    raw: int | str | None = None
+    train: int | str | None = None
+    by: str = ""
+
+
+class Source(Settings, frozen=True, kw_only=True):
+    name: str
+    title: str
+    year: int
+    page: str
+    licence: str
+    commercial: bool | None = None  # whether the stated terms allow commercial use; None when unstated
+    account: bool = False
+    bibtex: str
+    parts: tuple[Literal["train", "val", "test", "unlabeled"], ...] = ()  # besides its benchmarks
+    benchmarks: tuple[Benchmark, ...] = ()
+    dont_care: str = ""  # labels in which this pattern occurs are don't-care
+    exif: Literal["stored", "upright"]  # the frame that outlines are drawn in
+    published: Published = Published()
+    downloads: tuple[Download, ...] = ()
+
+
+@cache
+def catalogue() -> dict[str, Source]:
+    """Every source, oldest first."""
+    files = bundled("manifests").glob("*.toml")
+    entries = [validated({"name": file.stem} | read_toml(file), Source, str(file)) for file in files]
+    return {entry.name: entry for entry in sorted(entries, key=lambda entry: (entry.year, entry.name))}
+
+
+def source(name: str, where: str = "") -> Source:
+    if name not in catalogue():
+        raise unknown("source", name, catalogue(), where)
+    return catalogue()[name]
+
+
+def benchmark(name: str, where: str = "") -> tuple[Source, Benchmark]:
+    known = {variant.name: (entry, variant) for entry in catalogue().values() for variant in entry.benchmarks}
+    if name not in known:
+        raise unknown("benchmark", name, known, where)
+    return known[name]

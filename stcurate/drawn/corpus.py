@@ -1,0 +1,23 @@
+"""A miniature raw folder: each source in the layout of its official download."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from random import Random
+
+from stcurate import progress
+from stcurate.drawn import classic
+from stcurate.drawn.easel import Easel
+
+LAYOUTS = classic.LAYOUTS
+
+
+def draw_corpus(
+    raw: Path, sources: Iterable[str] = LAYOUTS, *, words: int = 120, seed: int = 0
+) -> dict[str, Easel]:
+    """Draw the sources below `raw`. Their easels know what each word looks like."""
+    easels = {name: Easel(raw / name, Random(f"{seed} {name}"), words) for name in sources}
+    with progress.bar("Drawing", len(easels), "sources") as advance:
+        for name, easel in easels.items():
+            LAYOUTS[name](easel)
+            advance(1)
+    return easels

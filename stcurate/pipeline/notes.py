@@ -1,0 +1,41 @@
+"""What a build tells its user beyond the counts."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from stcurate import catalogue
+from stcurate.adapters.base import Part
+from stcurate.adapters.folder import Folder
+from stcurate.errors import AnnotationError
+from stcurate.store.builds import Credit
+
+
+def benchmark_notes(rows: pd.DataFrame, parts: Sequence[Part]) -> Iterator[str]:
+    """Refuse a benchmark that has lost labels, and name those that are some other set in its layout."""
+    other = []
+    for number, part in enumerate(parts):
+        if not part.promised:
+            continue
+        own = rows.loc[rows["part"] == number, ["image", "reason", "precut"]]
+        if (count := int(own["reason"].isna().sum())) == part.promised:
+            continue
+        images = Folder(part.root).names((part.root / own["image"].iat[0]).parent, "*.png|*.jpg")
+        if own["precut"].all() and len(images) >= part.promised and len(images) > len(own):
+            raise AnnotationError(
+                f"{part.title}: {len(own):,} labels for {len(images):,} images in {part.root}. "
+                "The label file is cut short: download it again."
+            )
+        other.append(f"{part.set} has {count:,}")
+    if other:
+        yield f"Not the published benchmarks, so scores on them compare with nothing: {', '.join(other)}."
+
+
+def photo_size_notes(rows: pd.DataFrame) -> Iterator[str]:
+    if len(photos := rows.loc[rows["reason"] == "photo_size", "image"].unique()):
+        yield f"{len(photos):,} photos have another size than their labels state, such as {photos[0]}."
+
+
+def credits(parts: Sequence[Part]) -> dict[str, Credit]:
+    sources = (catalogue.source(part.source) for part in parts if part.written and not part.own)
+    return {s.name: Credit(title=s.title, page=s.page, licence=s.licence, bibtex=s.bibtex) for s in sources}

@@ -1,0 +1,142 @@
+"""Parse: the adapters' records become the table that every later step works on.
+
+Beside the manifest's columns it has `file` and `photo` (hashes that identify them), `precut`, the box
+(`left`, `top`, `right`, `bottom`), and the size that the outline assumes (`photo_width`, `photo_height`).
+"""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+import msgspec
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from xxhash import xxh3_64
+
+from stcurate import hashing, progress
+from stcurate.adapters.base import Part, Record
+from stcurate.errors import AnnotationError
+from stcurate.limits import MAX_LABEL_CHARS
+from stcurate.pipeline import geometry
+from stcurate.store.builds import PartInfo
+from stcurate.store.manifest import REASONS, SCHEMA, SPLITS
+
+BOX = ["left", "top", "right", "bottom"]
+_CHUNK = 1 << 15  # records held as Python objects at a time
+_TEXT = pa.large_string()
+_REASON_CODES = {None: -1} | {reason: code for code, reason in enumerate(REASONS)}
+
+
+def parse(parts: Sequence[Part]) -> tuple[pd.DataFrame, list[PartInfo]]:
+    chunks, infos = [], []
+    with progress.bar("Reading labels", None, "words") as advance:
+        for number, part in enumerate(parts):
+            records, digest, count = iter(part.annotations.records), xxh3_64(), 0
+            while batch := list(islice(records, _CHUNK)):
+                digest.update(msgspec.msgpack.encode(batch))
+                chunks.append(_table(batch, part, number))
+                digest.update(chunks[-1]["reason"].to_numpy().tobytes())
+                count += len(batch)
+                advance(len(batch))
+            if not count:
+                raise AnnotationError(f"{part.root}: {part.title} has no annotations. Is it the right file?")
+            infos.append(_info(part, count, digest.hexdigest()))
+    rows: pd.DataFrame = pa.concat_tables(chunks).to_pandas(
+        types_mapper=lambda kind: pd.ArrowDtype(kind) if pa.types.is_list(kind) else None, split_blocks=True
+    )
+    rows["reason"] = pd.Categorical.from_codes(rows["reason"].to_numpy(), pd.Index(REASONS))
+    for column, names in (("source", None), ("set", None), ("split", SPLITS)):
+        of_parts = pd.Categorical([getattr(part, column) for part in parts], names)
+        rows[column] = of_parts[rows["part"].to_numpy()]
+    repeated = rows["id"].duplicated()  # one image listed twice
+    if repeated.any():
+        ids = rows.loc[repeated, "id"]
+        rows.loc[repeated, "id"] = ids + "~" + (ids.groupby(ids).cumcount() + 2).astype(str)
+    return rows, infos
+
+
+def outlines(polygons: Any) -> tuple[geometry.Floats, np.typing.NDArray[np.integer]]:
+    """An Arrow column of polygons as the `values` and `lengths` that `geometry` takes."""
+    values = pc.list_flatten(polygons).to_numpy(zero_copy_only=False)
+    return values, pc.list_value_length(polygons).fill_null(0).to_numpy()
+
+
+def _info(part: Part, rows: int, digest: str) -> PartInfo:
+    return PartInfo(
+        source=part.source,
+        name=part.name,
+        split=part.split,
+        set=part.set,
+        benchmark=part.benchmark,
+        written=bool(part.written),
+        release=part.annotations.release,
+        root=str(part.root.resolve()),
+        container=part.container,
+        upright=part.upright,
+        rows=rows,
+        digest=digest,
+    )
+
+
+def _table(batch: list[Record], part: Part, number: int) -> pa.Table:
+    images = pa.array([r.image for r in batch], _TEXT)
+    labels = pa.array([r.label for r in batch], _TEXT)
+    polygons = pa.array([r.polygon for r in batch], SCHEMA.field("polygon").type)
+    _refuse_unsafe(images, labels, part)
+    boxes = geometry.bounding_boxes(*outlines(polygons))
+    sizes = np.zeros((len(batch), 2), np.int32)
+    if any(r.photo_size for r in batch):
+        sizes[:] = np.array([r.photo_size or (0, 0) for r in batch], np.float64).clip(0, 1 << 30)
+
+    reasons = np.array([_REASON_CODES["dont_care" if r.illegible else r.reason] for r in batch], np.int8)
+    if (listed := part.annotations.listed) is not None:
+        reasons[[r.image not in listed for r in batch]] = _REASON_CODES["not_in_variant"]
+    suffix = f"@{part.set}" if part.promised else ""
+    ids = [f"{part.source}/{r.image}{'#' if r.key else ''}{r.key}{suffix}" for r in batch]
+    # A public photo is named without its folders, so that a split does not depend on how it was unpacked.
+    prefix = f"{part.source}/" if part.own else f"{part.source}/{part.name}/"
+    photos = [r.photo or prefix + (r.image if part.own else r.image.rpartition("/")[2]) for r in batch]
+
+    columns = {
+        "id": pa.array(ids, _TEXT),
+        "image": images,
+        "polygon": polygons,
+        "label": labels,
+        "reason": reasons,
+        "score": pa.array([r.score for r in batch], pa.float32()),
+        "pseudo_label": pa.array([r.pseudo_label for r in batch], _TEXT),
+        "confidence": pa.array([r.confidence for r in batch], pa.float32()),
+        "part": np.full(len(batch), number, np.int32),
+        "file": hash_text(images),
+        "photo": hash_text(pa.array(photos, _TEXT)),
+        "precut": polygons.is_null(),
+        "photo_width": sizes[:, 0],
+        "photo_height": sizes[:, 1],
+    }
+    return pa.table(columns | dict(zip(BOX, boxes.T, strict=True)))
+
+
+def hash_text(texts: Any) -> hashing.Hashes:
+    """A hash of each string in an Arrow array."""
+    coded = texts.fill_null("").dictionary_encode()
+    hashes = hashing.hash_each(coded.dictionary.cast(pa.large_binary()).to_pylist())
+    return hashes[np.asarray(coded.indices)]
+
+
+def _refuse_unsafe(images: Any, labels: Any, part: Part) -> None:
+    long = images.filter(pc.greater(pc.utf8_length(labels), MAX_LABEL_CHARS))
+    if len(long):
+        raise AnnotationError(
+            f"{part.root}: the label of {long[0]} has over {MAX_LABEL_CHARS:,} characters. "
+            "Look for a broken line or quote in the label file."
+        )
+    if not part.own:
+        names = images.unique()
+        outside = names.filter(pc.match_substring_regex(names, r"^([/\\]|[A-Za-z]:)|(^|[/\\])\.\.([/\\]|$)"))
+        if len(outside):
+            raise AnnotationError(
+                f"{part.root}: the labels of {part.title} name '{outside[0]}', which lies outside the "
+                "source's folder. Download them again from the official page."
+            )

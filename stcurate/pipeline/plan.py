@@ -1,0 +1,193 @@
+"""Decide which parts a build reads, and find them on disk."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from importlib import import_module
+from itertools import chain, count, islice
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from stcurate import catalogue
+from stcurate.adapters.base import Absent, Annotations, Part, Record
+from stcurate.adapters.folder import Folder
+from stcurate.catalogue import Benchmark, Source
+from stcurate.errors import AnnotationError, MissingDataError, StcurateError, unknown
+from stcurate.recipe import Recipe
+from stcurate.store.builds import LeftOut
+from stcurate.store.containers import MISSING, open_images
+
+_ARCHIVES = "*.zip|*.zip.001|*.tar|*.tar.gz|*.tgz"
+
+
+@dataclass
+class Plan:
+    parts: list[Part] = field(default_factory=list)
+    left_out: list[LeftOut] = field(default_factory=list)
+    unguarded: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+class _Wanted(NamedTuple):
+    source: Source
+    part: str
+    variant: Benchmark | None = None
+
+
+def make_plan(recipe: Recipe, raw: Path, *, only: Sequence[str], available: bool, dry_run: bool) -> Plan:
+    """Stop, with one list of all that is missing, unless `only` or `available` excuse it."""
+    own = _own_parts(recipe)
+    wanted = list(_wanted(recipe))
+    names = {want.source.name for want in wanted} | {part.source for part in own}
+    if not names:
+        raise StcurateError(f"The recipe '{recipe.name}' names no data. Add `sources`, or give --from PATH.")
+    for name in only:
+        if name not in names:
+            raise unknown("source", name, names, f"--only, with the recipe '{recipe.name}'")
+    chosen = set(only) or names
+    guards = _guarded_sources(recipe, chosen, names)
+
+    plan, optional = Plan(), set()
+    folders = {want.source.name: Folder(raw / want.source.name) for want in wanted}
+    for source, name, variant in wanted:
+        if source.name not in chosen and not (variant and source.name in guards):
+            continue
+        try:
+            part = _public_part(recipe, folders[source.name], source, name, variant)
+            if not _has_images(part):
+                if not dry_run:
+                    raise Absent("labels, but none of their images")
+                part.has_images = False
+                plan.notes.append(f"{part.title}: none of its images is on disk, so a build would lack it.")
+            plan.parts.append(part)
+        except Absent as absent:
+            why = str(absent) if (raw / source.name).is_dir() else "not downloaded"
+            set_name = variant.name if variant else source.name
+            plan.left_out.append(LeftOut(source=source.name, part=name, set=set_name, why=why))
+            if variant:
+                plan.unguarded.append(variant.name)
+                optional |= {variant.name} if variant.optional else set()
+    plan.parts += [part for part in own if part.source in chosen or part.benchmark]
+    for part in plan.parts:
+        if part.source not in chosen:
+            part.written = ()
+
+    empty = chosen - {part.source for part in plan.parts}
+    if available and empty != chosen:
+        missing = []
+    elif only:
+        missing = [left for left in plan.left_out if left.source in empty]
+    else:
+        missing = [left for left in plan.left_out if left.set not in optional]
+    if missing:
+        raise MissingDataError(_missing_message(missing, folders, raw, excusable=empty != chosen))
+    return plan
+
+
+def _wanted(recipe: Recipe) -> Iterator[_Wanted]:
+    for name in dict.fromkeys([*recipe.sources, *recipe.split.val_only]):
+        source = catalogue.source(name)
+        parts = source.parts
+        if _only_validates(recipe, source):
+            parts = ("val",) if "val" in parts else tuple(part for part in parts if part == "train")
+        yield from (_Wanted(source, part) for part in parts)
+    for name in dict.fromkeys(recipe.benchmarks):
+        source, variant = catalogue.benchmark(name)
+        yield _Wanted(source, variant.part, variant)
+
+
+def _only_validates(recipe: Recipe, source: Source) -> bool:
+    return source.name in recipe.split.val_only or 0 < recipe.select.until_year < source.year
+
+
+def _guarded_sources(recipe: Recipe, chosen: set[str], names: set[str]) -> set[str]:
+    if not recipe.match.leaks:
+        return set()
+    if not recipe.match.only:
+        return names
+    return {other for name in chosen for other in recipe.match.only.get(name, ())}
+
+
+def read_part(folder: Folder, source: str, part: str) -> Annotations:
+    annotations: Annotations = import_module(f"stcurate.adapters.{source}").read(folder, part)
+    return annotations
+
+
+def _public_part(
+    recipe: Recipe, folder: Folder, source: Source, name: str, variant: Benchmark | None
+) -> Part:
+    part = Part(
+        source=source.name,
+        name=name,
+        split=name,
+        set=source.name,
+        root=folder.root,
+        annotations=read_part(folder, source.name, name),
+        upright=source.exif == "upright",
+        dont_care=source.dont_care,
+    )
+    if variant:
+        return replace(part, split="test", set=variant.name, benchmark=True, variant=variant.labels)
+    if source.name in recipe.split.train_only:
+        return replace(part, split="train")
+    if name == "train":
+        held = ("val", "test") if source.name in recipe.split.hold_out_test else ("val",)
+        part.hold_out = tuple(split for split in held if split not in source.parts)
+    return replace(part, written=("val",)) if _only_validates(recipe, source) else part
+
+
+def _own_parts(recipe: Recipe) -> list[Part]:
+    if not recipe.inputs:
+        return []
+    from stcurate.adapters.own import read_input
+
+    public = {want.source.name for want in _wanted(recipe)} | set(recipe.benchmarks)
+    parts: list[Part] = []
+    for spec in recipe.inputs:
+        taken = {(part.split, part.set.lower()) for part in parts}
+        for part in read_input(spec):
+            names = chain([part.set], (f"{part.set}-{number}" for number in count(2)))
+            name = next(n for n in names if n.lower() not in public and (part.split, n.lower()) not in taken)
+            parts.append(replace(part, source=name, set=name, own=True, benchmark=part.split == "test"))
+    if not any(part.split == "val" for part in parts):
+        for part in parts:
+            part.hold_out = ("val",) if part.split == "train" else ()
+    return parts
+
+
+def _has_images(part: Part) -> bool:
+    """Whether any of the part's images exists. The records read to find out are put back."""
+    images = open_images(part.root, part.container)
+    records = iter(part.annotations.records)
+    batches: list[bytes] = []  # packed, since a part with no images is read to its end
+    found = False
+    while not found and (batch := list(islice(records, 1024))):
+        batches.append(msgspec.msgpack.encode(batch))
+        found = any(images.stamp(name.encode()) != MISSING for name in dict.fromkeys(r.image for r in batch))
+    if not batches:
+        raise AnnotationError(f"{part.root}: the labels of {part.title} are empty. Download them again.")
+    read = chain.from_iterable(map(msgspec.msgpack.Decoder(list[Record]).decode, batches))
+    part.annotations = part.annotations._replace(records=chain(read, records))
+    return found
+
+
+def _missing_message(
+    missing: list[LeftOut], folders: dict[str, Folder], raw: Path, *, excusable: bool
+) -> str:
+    lines = [f"This build needs data that is not in {raw}:"]
+    for name in dict.fromkeys(left.source for left in missing):
+        source = catalogue.source(name)
+        gaps: dict[str, list[str]] = {}
+        for left in missing:
+            if left.source == name:
+                gaps.setdefault(left.why, []).append(left.part if left.set == name else left.set)
+        lines.append(f"  {name:<10} " + "; ".join(f"{why} ({', '.join(at)})" for why, at in gaps.items()))
+        if folders[name].names(raw / name, _ARCHIVES):
+            how = "its folder holds archives, which this unpacks"
+        else:
+            how = f"from {source.page}" + (", with an account" if source.account else "")
+        lines.append(f"  {'':<10} stcurate fetch {name} --raw {raw}  ({how})")
+    if excusable:
+        lines.append("Or add --available to build what is on disk.")
+    return "\n".join(lines)

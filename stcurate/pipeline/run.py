@@ -1,0 +1,132 @@
+"""A build, from top to bottom."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+import pandas as pd
+
+from stcurate import __version__, hashing
+from stcurate.engine import Engine, start_engine
+from stcurate.errors import StcurateError
+from stcurate.pipeline import destination, notes
+from stcurate.pipeline.cache import Cache, Crops
+from stcurate.pipeline.cut import cut
+from stcurate.pipeline.match import match
+from stcurate.pipeline.packs import DamagedPackError
+from stcurate.pipeline.parse import parse
+from stcurate.pipeline.plan import Plan, make_plan
+from stcurate.pipeline.screen import screen, screen_sizes
+from stcurate.pipeline.split import select, split
+from stcurate.pipeline.write import Members, number_samples, write
+from stcurate.recipe import Input, Recipe, load_recipe
+from stcurate.settings import Overrides
+from stcurate.store import publish
+from stcurate.store.builds import BUILDS, Build, BuildInfo
+
+Paths = Path | str | Sequence[Path | str]
+
+
+def build(
+    recipe: Recipe | Path | str | None = None,
+    *,
+    raw: Path | str = "data/raw",
+    out: Path | str | None = None,
+    only: Sequence[str] = (),
+    available: bool = False,
+    inputs: Paths = (),
+    against: Paths = (),
+    dry_run: bool = False,
+    replace: bool = False,
+    overrides: Overrides = (),
+    workers: int | None = None,
+) -> Build:
+    """Build a recipe into `out`. The arguments are the options of `stcurate build`.
+
+    `inputs` is `--from`, and `overrides` is `--set`, as `{"rules.max_length": 30}` or `["key=value"]`.
+    """
+    own = [Input(path=str(path)) for path in _listed(inputs)]
+    if recipe is None and not own:
+        raise StcurateError("Say what to build: --recipe NAME (see `stcurate recipes`), or --from PATH.")
+    if out is None and recipe is None:
+        out = BUILDS / Path(own[0].path).resolve().stem
+    own += [Input(path=str(path), split="test") for path in _listed(against)]
+    if not isinstance(recipe, Recipe):
+        recipe = load_recipe(recipe or "custom", overrides)
+    recipe = msgspec.structs.replace(recipe, inputs=(*recipe.inputs, *own))
+    out = Path(out or BUILDS / recipe.name)
+
+    with start_engine(workers) as engine:
+        plan = make_plan(recipe, Path(raw), only=_listed(only), available=available, dry_run=dry_run)
+        if dry_run:
+            rows, info, _ = _screen_and_split(recipe, plan, engine, None)
+            select(rows, plan.parts, recipe)
+            _count(rows, info, None)
+            return Build(None, info, rows)
+        destination.refuse_inside_inputs(out, plan.parts)
+        with publish.locked(out):
+            return Build(out, _build_into(out, recipe, plan, engine, replace))
+
+
+def _listed(paths: Paths) -> list[str]:
+    return [str(paths)] if isinstance(paths, Path | str) else [str(path) for path in paths]
+
+
+def _build_into(out: Path, recipe: Recipe, plan: Plan, engine: Engine, replace: bool) -> BuildInfo:
+    last = destination.last_build(out)
+    if last and not replace:
+        destination.refuse_other_build(out, last, recipe.name, {p.source for p in plan.parts if p.written})
+    last_sets = last.sets if last else []
+    cache = Cache(out, last_sets)
+    try:
+        rows, info, crops = _screen_and_split(recipe, plan, engine, cache)
+        match(rows, plan.parts, recipe, crops, engine)
+        select(rows, plan.parts, recipe)
+        members = _count(rows, info, crops)
+        if not members:
+            raise StcurateError(
+                f"No sample is left to write: {_drops(info)}. Check the labels and the rules."
+            )
+        destination.refuse_losses(out, last_sets, info.sets, replace=replace)
+        write(out, rows, members, info, last_sets, crops, cache)
+    except DamagedPackError:
+        cache.live.clear()
+        cache.sweep()
+        raise
+    return info
+
+
+def _screen_and_split(
+    recipe: Recipe, plan: Plan, engine: Engine, cache: Cache | None
+) -> tuple[pd.DataFrame, BuildInfo, Crops]:
+    parts = plan.parts
+    rows, part_infos = parse(parts)
+    screen(rows, parts, recipe)
+    remarks = [*plan.notes, *notes.benchmark_notes(rows, parts)]
+    crops = cut(rows, parts, recipe, engine, cache)
+    screen_sizes(rows, parts, recipe)
+    split(rows, parts, recipe)
+    info = BuildInfo(
+        stcurate=__version__,
+        name=recipe.name,
+        recipe=msgspec.json.decode(msgspec.json.encode(recipe)),
+        parts=part_infos,
+        left_out=plan.left_out,
+        unguarded=plan.unguarded,
+        notes=[*remarks, *notes.photo_size_notes(rows)],
+        credits=notes.credits(parts),
+    )
+    info.inputs = hashing.digest(info, crops.entries["stamp"].tobytes())
+    return rows, info, crops
+
+
+def _count(rows: pd.DataFrame, info: BuildInfo, crops: Crops | None) -> Members:
+    members = number_samples(rows, crops)
+    info.sets = [stored for stored, _ in members]
+    dropped = {str(reason): n for reason, n in rows["reason"].value_counts(sort=False).items() if n}
+    info.counts = {"raw": len(rows), "kept": sum(stored.samples for stored in info.sets)} | dropped
+    return members
+
+
+def _drops(info: BuildInfo) -> str:
+    return ", ".join(f"{n:,} {reason}" for reason, n in info.counts.items() if reason not in ("raw", "kept"))

@@ -1,0 +1,139 @@
+"""Recipes: what to build. `docs/recipes.md` describes every key."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import regex
+from msgspec import Meta
+
+from stcurate import catalogue
+from stcurate.errors import StcurateError, unknown
+from stcurate.limits import MAX_EXTENDS
+from stcurate.settings import Overrides, Settings, Table, bundled, merged, overridden, read_toml, validated
+
+Count = Annotated[int, Meta(ge=0, le=1 << 62)]
+Share = Annotated[float, Meta(ge=0, le=0.5)]
+
+
+class Rules(Settings, frozen=True, kw_only=True):
+    scripts: tuple[str, ...] = ("Latin",)  # empty: any
+    charset: str = ""  # when given, exactly these characters, and `scripts` is not used
+    max_length: Count = 25  # 0: any
+    drop_vertical: bool = True
+    min_side: Count = 0
+
+
+class Split(Settings, frozen=True, kw_only=True):
+    val: Share = 0.1
+    test: Share = 0.1
+    seed: Count = 0
+    hold_out_test: tuple[str, ...] = ()  # sources that also give a test set
+    train_only: tuple[str, ...] = ()  # sources whose every part is for training
+    val_only: tuple[str, ...] = ()  # sources that give nothing but their validation set
+
+
+class Select(Settings, frozen=True, kw_only=True):
+    fraction: Annotated[float, Meta(gt=0, le=1)] = 1.0
+    until_year: Count = 0  # later sources only validate; 0: no limit
+
+
+class Crop(Settings, frozen=True, kw_only=True):
+    format: Literal["jpeg", "png"] = "jpeg"
+    quality: Annotated[int, Meta(ge=1, le=100)] = 95
+    margin: Annotated[float, Meta(ge=0, le=2)] = 0.0  # on each side, as a share of the height
+    rectify: bool = False
+
+
+class Match(Settings, frozen=True, kw_only=True):
+    duplicates: bool = True
+    leaks: bool = True
+    only: dict[str, tuple[str, ...]] = {}  # noqa: RUF012  # look for leaks just from source to sources
+
+
+class Input(Settings, frozen=True, kw_only=True):
+    """A user's own data."""
+
+    path: str
+    name: str = ""  # of its sets; by default from the path
+    split: Literal["train", "val", "test", "unlabeled"] | None = None  # by default what its files state
+    encoding: str = "utf-8"
+
+
+class Recipe(Settings, frozen=True, kw_only=True):
+    name: str
+    description: str = ""
+    extends: str = ""
+    sources: tuple[str, ...] = ()
+    benchmarks: tuple[str, ...] = ()
+    inputs: tuple[Input, ...] = ()
+    rules: Rules = Rules()
+    split: Split = Split()
+    select: Select = Select()
+    crop: Crop = Crop()
+    match: Match = Match()
+
+
+def bundled_recipes() -> dict[str, Path]:
+    return {file.stem: file for file in sorted(bundled("recipes").glob("*.toml"))}
+
+
+def load_recipe(name: str | Path, overrides: Overrides = ()) -> Recipe:
+    """Read a bundled recipe or a file, with all that it extends, and apply the overrides."""
+    file = _find(str(name), Path())
+    recipe = validated(overridden(_resolved(file, ()), overrides, Recipe), Recipe, "--set")
+    _check_names(recipe, str(name))
+    return recipe
+
+
+def _find(name: str, folder: Path) -> Path:
+    if name.lower() in bundled_recipes():
+        return bundled_recipes()[name.lower()]
+    if (folder / name).is_file():
+        return folder / name
+    if Path(name).suffix or Path(name).name != name:
+        raise StcurateError(
+            f"{folder / name}: no such recipe file. `stcurate recipes` lists the bundled ones."
+        )
+    raise unknown("recipe", name, bundled_recipes())
+
+
+def _resolved(file: Path, children: tuple[Path, ...]) -> Table:
+    if file.resolve() in children or len(children) >= MAX_EXTENDS:
+        raise StcurateError(f"{file}: `extends` runs in a circle, or through over {MAX_EXTENDS} recipes.")
+    table = {"name": file.stem, "description": ""} | read_toml(file)
+    recipe = validated(table, Recipe, str(file))
+    for own in table.get("inputs", ()):
+        own["path"] = str(file.parent / Path(own["path"].replace("\\", "/")).expanduser())
+    if not recipe.extends:
+        return table
+    return merged(_resolved(_find(recipe.extends, file.parent), (*children, file.resolve())), table)
+
+
+def _check_names(recipe: Recipe, where: str) -> None:
+    if not regex.fullmatch(r"[^./\\:][^/\\:]*", recipe.name):
+        raise StcurateError(f"{where}: name: '{recipe.name}' cannot name a folder. Use letters and digits.")
+    named = {
+        "sources": recipe.sources,
+        "split.hold_out_test": recipe.split.hold_out_test,
+        "split.train_only": recipe.split.train_only,
+        "split.val_only": recipe.split.val_only,
+        "match.only": [name for source, others in recipe.match.only.items() for name in (source, *others)],
+    }
+    for key, names in named.items():
+        for name in names:
+            catalogue.source(name, f"{where}: {key}")
+    for name in recipe.sources:
+        if not (entry := catalogue.source(name)).parts:
+            raise StcurateError(
+                f"{where}: sources: '{name}' is only a test set. "
+                f"Name '{entry.benchmarks[0].name}' under `benchmarks`."
+            )
+    for name in recipe.benchmarks:
+        catalogue.benchmark(name, f"{where}: benchmarks")
+    for script in recipe.rules.scripts:
+        try:
+            regex.compile(rf"\p{{Script_Extensions={regex.escape(script)}}}")
+        except regex.error:
+            raise StcurateError(
+                f"{where}: rules.scripts: '{script}' is no Unicode script, such as Latin, Han or Arabic."
+            ) from None
