@@ -7,3 +7,4 @@ MAX_LINE_CHARS = 16_000_000  # a PaddleOCR line holds every word of a photo
 MAX_POINTS = 10_000  # per outline; COCO-Text has up to 81
 MAX_SETTINGS_BYTES = 1 << 20  # a recipe or preset
 MAX_EXTENDS = 16  # recipes in one chain of `extends`
+MAX_LABEL_FILE_BYTES = 4 << 30  # a JSON file that is read whole; TextOCR's has 272 MB

@@ -8,12 +8,19 @@ from stcurate.limits import MAX_LINE_CHARS
 
 
 def numbered_lines(
-    path: Path | str, encoding: str = "utf-8", remedy: str = "Download it again, or save it as UTF-8."
+    path: Path | str,
+    encoding: str = "utf-8",
+    remedy: str = "Download it again, or save it as UTF-8.",
+    *,
+    errors: str = "surrogateescape",
 ) -> Iterator[tuple[int, str]]:
-    """Each line that is not blank, with its number, and without a BOM or line end."""
+    """Each line that is not blank, with its number, and without a BOM or line end.
+
+    Bytes that cannot be decoded are an error, unless `errors` is "replace".
+    """
     number = 0
     try:
-        with open(path, encoding=encoding, errors="surrogateescape") as file:
+        with open(path, encoding=encoding, errors=errors) as file:
             while line := file.readline(MAX_LINE_CHARS):
                 number += 1
                 if len(line) == MAX_LINE_CHARS:

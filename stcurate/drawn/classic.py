@@ -5,9 +5,8 @@ from xml.sax.saxutils import escape
 
 import numpy as np
 
-from stcurate.drawn.easel import Easel
+from stcurate.drawn.easel import AWKWARD, Easel
 
-_AWKWARD = ["100,000", '"SCAN"', "R&D", "AB", "#14-01", "CAFÉ", "It´s", "193 KM"]  # all of them sound
 _DROPPED = ["###", "SA*E", "出口", "Pneumonoultramicroscopicsilico"]
 
 
@@ -45,7 +44,7 @@ def iiit5k(easel: Easel) -> None:
 
 def _icdar_words(easel: Easel, train: str, test: str, test_labels: str, *, mode: str, encoding: str) -> None:
     for part, folder, labels in (("train", train, f"{train}/gt.txt"), ("test", test, test_labels)):
-        texts = easel.texts(part) + _AWKWARD + (_DROPPED if part == "train" else [])
+        texts = easel.texts(part) + AWKWARD + (_DROPPED if part == "train" else [])
         for number, text in enumerate(texts, 1):
             easel.crop(
                 f"{folder}/word_{number}.png", text, mode=mode, vertical=(part, number) == ("train", 1)

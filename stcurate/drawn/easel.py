@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from random import Random
 
-from PIL import Image
+from PIL import Image, ImageChops
 
 from stcurate.drawn.words import Word, draw_scene, draw_word, random_text
+
+AWKWARD = ["100,000", '"SCAN"', "R&D", "AB", "#14-01", "CAFÉ", "It´s", "193 KM"]  # all of them sound
 
 
 class Easel:
@@ -42,8 +44,20 @@ class Easel:
         self.drawn.append((text, image))
         return image
 
-    def scene(self, name: str, texts: Sequence[str], *, vertical: Sequence[str] = ()) -> list[Word]:
+    def decoy(self, name: str) -> None:
+        """A photo that has the name of a labeled one, and must never be taken for it."""
+        draw_scene(["Decoy"] * 8, self.rng)[0].save(self.path(name))
+
+    def scene(
+        self, name: str, texts: Sequence[str], *, vertical: Sequence[str] = (), flush: bool = False
+    ) -> list[Word]:
+        """With `flush`, the first word touches the left edge of the photo."""
         photo, words = draw_scene(texts, self.rng, vertical=vertical)
+        if flush:
+            first = words[0]
+            strip = (0, first.y, photo.width, first.y + first.height)
+            photo.paste(ImageChops.offset(photo.crop(strip), -first.x, 0), strip)
+            words[0] = first._replace(x=0)
         photo.save(self.path(name), quality=92)
         self.drawn += [(w.text, photo.crop((w.x, w.y, w.x + w.width, w.y + w.height))) for w in words]
         return words

@@ -1,0 +1,11 @@
+"""LSVT's fully annotated part. Its weakly labeled photos have the same names, and are never looked at."""
+
+from stcurate.adapters.base import Annotations
+from stcurate.adapters.folder import Folder
+from stcurate.adapters.grammars.instances import read_scenes
+from stcurate.adapters.pairing import Photos
+
+
+def read(folder: Folder, part: str) -> Annotations:
+    file = folder.file("train_full_labels.json")
+    return Annotations(read_scenes(file, Photos(folder, "train_full_images_0", "*train_full_images*")))

@@ -1,0 +1,102 @@
+"""Pairing labels with images by stem, and choosing between the releases of a source."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from stcurate.adapters.base import Absent, Annotations, Record
+from stcurate.adapters.folder import Folder, natural
+from stcurate.errors import AnnotationError
+
+_SUFFIXES = ("jpg", "jpeg", "png", "gif")
+_TEST = re.compile(r"(?<![a-z])test", re.IGNORECASE)
+_STRAYS = 5  # photos without a label file, or 1% of a part's if that is more
+
+# Takes a label file and the image that it describes.
+Parser = Callable[[str, str], Iterable[Record]]
+
+
+class Release(NamedTuple):
+    annotations: Annotations
+    has_images: bool
+
+
+def preferred(folder: Folder, part: str, *readers: Callable[[Folder, str], Release]) -> Annotations:
+    """The first release that is on disk with its images, or else the first whose labels are."""
+    labels_only, absent = [], []
+    for reader in readers:
+        try:
+            release = reader(folder, part)
+        except Absent as why:
+            absent.append(str(why))
+            continue
+        if release.has_images:
+            return release.annotations
+        labels_only.append(release.annotations)
+    if not labels_only:
+        raise Absent(", and ".join(absent))
+    return labels_only[0]
+
+
+def by_stem(folder: Folder, pattern: str, under: str = "*") -> dict[str, str]:
+    """The relative path of each matching file. Of two with one stem, the shallower is taken.
+
+    Test images reuse the names of training images, so their folders count only if `under` asks for them.
+    """
+    paths: dict[str, str] = {}
+    for at in folder.holding(pattern, under):
+        prefix = folder.prefix(at)
+        if "test" in under or not _TEST.search(prefix):
+            for name in sorted(folder.names(at, pattern)):
+                text = name if name.isascii() else os.fsencode(name).decode(errors="replace")
+                paths.setdefault(text.rpartition(".")[0], prefix + text)
+    return paths
+
+
+class Photos:
+    """The images of one part. `usual` is their folder in the download, and names those that are absent."""
+
+    def __init__(self, folder: Folder, usual: str, under: str = "*", *, named: str = "") -> None:
+        self.usual = usual
+        self.paths = by_stem(folder, "|".join(f"{named}*.{suffix}" for suffix in _SUFFIXES), under)
+        self._labeled: set[str] = set()
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def path(self, stem: str, suffix: str = ".jpg") -> str:
+        self._labeled.add(stem)
+        return self.paths.get(stem) or f"{self.usual}/{stem}{suffix}"
+
+    def unlabeled(self) -> Iterator[Record]:
+        """A counted row for each image that no label has asked for. Call it after reading the labels."""
+        for stem in sorted(self.paths.keys() - self._labeled, key=natural):
+            yield malformed(self.paths[stem], "no-labels")
+
+
+def malformed(image: str, key: object) -> Record:
+    return Record(image, "", key=str(key), reason="bad_annotation")
+
+
+def paired(
+    folder: Folder, labels: dict[str, str], photos: Photos, parse: Parser, *, benchmark: bool = False
+) -> Iterator[Record]:
+    """The records of a part that has a label file for each photo. `labels` goes by the photo's stem."""
+    bare = sorted(photos.paths.keys() - labels.keys(), key=natural)
+    if len(bare) > (0 if benchmark else max(_STRAYS, len(photos) / 100)):
+        raise AnnotationError(
+            f"{folder.root}: {len(bare):,} of {len(photos):,} photos have no label file, such as "
+            f"{photos.paths[bare[0]]}. Unpack the labels again, or move those photos away."
+        )
+    for stem in sorted(labels, key=natural):
+        yield from parse(os.path.join(folder.root, labels[stem]), photos.path(stem))
+    yield from photos.unlabeled()
+
+
+def label_files(folder: Folder, pattern: str, under: str = "*", *, before: str = "") -> dict[str, str]:
+    """Label files by the stem of their photo, which is their own without `before`."""
+    if not (found := by_stem(folder, pattern, under)):
+        where = "" if under == "*" else f" in a {under.replace('*', '').replace('|', ' or ')} folder"
+        raise Absent(f"no {pattern.replace('|', ' or ')}{where}")
+    return {stem.removeprefix(before): path for stem, path in found.items()}
