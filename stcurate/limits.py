@@ -8,3 +8,4 @@ MAX_POINTS = 10_000  # per outline; COCO-Text has up to 81
 MAX_SETTINGS_BYTES = 1 << 20  # a recipe or preset
 MAX_EXTENDS = 16  # recipes in one chain of `extends`
 MAX_LABEL_FILE_BYTES = 4 << 30  # a JSON file that is read whole; TextOCR's has 272 MB
+MAX_LOCK_BYTES = 16 << 20  # a set takes about 300
