@@ -9,3 +9,4 @@ MAX_SETTINGS_BYTES = 1 << 20  # a recipe or preset
 MAX_EXTENDS = 16  # recipes in one chain of `extends`
 MAX_LABEL_FILE_BYTES = 4 << 30  # a JSON file that is read whole; TextOCR's has 272 MB
 MAX_LOCK_BYTES = 16 << 20  # a set takes about 300
+MAX_EXAMPLES = 10_000  # that `check` lists of one kind in one set; all are counted
