@@ -1,0 +1,1 @@
+"""Finding and reading words in photos, with PP-OCRv6."""
