@@ -57,6 +57,10 @@ class Input(Settings, frozen=True, kw_only=True):
     name: str = ""  # of its sets; by default from the path
     split: Literal["train", "val", "test", "unlabeled"] | None = None  # by default what its files state
     encoding: str = "utf-8"
+    format: Literal["auto", "plain", "quoted", "photos", "crops"] = "auto"  # where the content cannot tell
+    columns: str = ""  # IMAGE,LABEL: names from the header, or numbers
+    remap: str = ""  # OLD=NEW: replaces the start of each image's path
+    exif: Literal["stored", "upright"] = "upright"  # the frame that outlines are drawn in
 
 
 class Recipe(Settings, frozen=True, kw_only=True):

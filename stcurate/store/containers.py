@@ -1,14 +1,19 @@
-"""Raw images by name: files below a folder, or the records of someone's LMDB."""
+"""Raw images by name: files below a folder, the records of someone's LMDB, or rows of Parquet files."""
 
 import os
 import stat
+from bisect import bisect_right
+from functools import lru_cache
+from itertools import accumulate
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
+
+import msgspec
 
 from stcurate.limits import MAX_IMAGE_BYTES
 from stcurate.store.records import DATA_FILE, Reader
 
-Container = Literal["files", "lmdb"]
+Container = Literal["files", "lmdb", "parquet", "labelme"]
 MISSING = 0
 _READ = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 
@@ -73,5 +78,73 @@ class LmdbImages:
         return (b"", MISSING) if data is None else (data, self.whole)
 
 
+class _Embedded(msgspec.Struct, rename="camel"):
+    image_data: bytes
+
+
+class LabelMeImages(Files):
+    """Files, of which a LabelMe JSON file stands for the image that it embeds."""
+
+    def read(self, name: bytes) -> tuple[bytes, int]:
+        data, stamp = super().read(name)
+        if not name.lower().endswith(b".json"):
+            return data, stamp
+        try:  # only the image's Base64 is wanted, so the labels' encoding does not matter
+            return msgspec.json.decode(data.decode("ascii", "ignore"), type=_Embedded).image_data, stamp
+        except (msgspec.DecodeError, RecursionError):
+            return b"", stamp
+
+
+class ParquetImages(Files):
+    """A name is a file and a row, counted from 1, as in `train/0.parquet:17`."""
+
+    def stamp(self, name: bytes) -> int:
+        return super().stamp(name.rpartition(b":")[0])
+
+    def read(self, name: bytes) -> tuple[bytes, int]:
+        import pyarrow as pa
+
+        file, _, row = name.rpartition(b":")
+        path, stamp, index = self._path(file), self.stamp(name), int(row) - 1
+        try:
+            starts = _group_starts(path, stamp)
+            group = bisect_right(starts, index) - 1
+            return _group(path, stamp, group)[index - starts[group]].as_py() or b"", stamp
+        except (OSError, ValueError, IndexError, pa.ArrowException):
+            return b"", stamp
+
+
+def image_column(schema: Any) -> str | None:
+    """The first column of bytes, or of Hugging Face's `{bytes, path}`, as a Parquet column path."""
+    import pyarrow as pa
+
+    for field in schema:
+        if pa.types.is_struct(field.type) and field.type.get_field_index("bytes") >= 0:
+            return f"{field.name}.bytes"
+        if pa.types.is_binary(field.type) or pa.types.is_large_binary(field.type):
+            return str(field.name)
+    return None
+
+
+@lru_cache(maxsize=1)
+def _group_starts(path: bytes, stamp: int) -> list[int]:
+    import pyarrow.parquet as pq
+
+    with open(path, "rb") as stream:
+        footer = pq.read_metadata(stream)
+    return [0, *accumulate(footer.row_group(at).num_rows for at in range(footer.num_row_groups))]
+
+
+@lru_cache(maxsize=1)  # a row group is read whole, and serves several shards of one worker
+def _group(path: bytes, stamp: int, group: int) -> Any:
+    import pyarrow.parquet as pq
+
+    with open(path, "rb") as stream:
+        file = pq.ParquetFile(stream)
+        return file.read_row_group(group, [image_column(file.schema_arrow)], use_threads=False).flatten()[0]
+
+
 def open_images(root: Path | str, container: Container) -> Images:
-    return LmdbImages(Path(root)) if container == "lmdb" else Files(Path(root))
+    if container == "lmdb":
+        return LmdbImages(Path(root))
+    return {"files": Files, "labelme": LabelMeImages, "parquet": ParquetImages}[container](Path(root))

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -11,10 +12,11 @@ from stcurate.store.records import DATA_FILE
 
 _SPLIT_WORDS = {
     "unlabeled": {"unlabel", "unlabeled", "unlabelled"},
-    "test": {"test", "testing", "eval", "evaluation", "benchmark", "benchmarks"},
-    "val": {"val", "valid", "validation", "dev"},
-    "train": {"train", "training", "trainval"},
+    "test": {"test", "testing", "testset", "eval", "evaluation", "benchmark", "benchmarks"},
+    "val": {"val", "valid", "validation", "valset", "dev"},
+    "train": {"train", "training", "trainset", "trainval"},
 }
+SPLIT_OF_WORD = {word: split for split, words in _SPLIT_WORDS.items() for word in words}
 
 
 class StoredSet(NamedTuple):
@@ -25,14 +27,27 @@ class StoredSet(NamedTuple):
 
 def stated_split(relative: PurePath) -> str | None:
     """The split that a path's outermost telling word states: `training/MJ/MJ_test` is for training."""
-    stated = [
-        split
-        for part in relative.parts
-        for word in re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", part).lower())
-        for split, words in _SPLIT_WORDS.items()
-        if word in words
-    ]
+    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", str(relative)).lower())
+    stated = [SPLIT_OF_WORD[word] for word in words if word in SPLIT_OF_WORD]
     return "unlabeled" if "unlabeled" in stated else next(iter(stated), None)
+
+
+def walk(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
+    """As `os.walk`, in a fixed order, through links, and without hidden files and macOS's litter."""
+
+    def refuse(error: OSError) -> None:
+        raise StcurateError(f"{error.filename}: cannot be listed: {error.strerror}.")
+
+    seen = set()
+    for folder, folders, files in os.walk(root, onerror=refuse, followlinks=True):
+        if (real := os.path.realpath(folder)) in seen:  # a link may lead in a circle
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(
+            (name for name in folders if name[0] != "." and name != "__MACOSX"), key=os.fsencode
+        )
+        yield Path(folder), folders, sorted((name for name in files if name[0] != "."), key=os.fsencode)
 
 
 def find_sets(path: Build | Path | str | None = None) -> list[StoredSet]:
@@ -43,13 +58,9 @@ def find_sets(path: Build | Path | str | None = None) -> list[StoredSet]:
     if (root / DATA_FILE).is_file():
         name = root.resolve().name
         return [StoredSet(stated_split(PurePath(name)), name, root)]
-    found, seen = [], set()
-    for folder, folders, files in os.walk(root, followlinks=True):
-        repeated = (real := os.path.realpath(folder)) in seen  # a link may lead in a circle
-        seen.add(real)
-        folders[:] = [] if repeated else sorted(f for f in folders if f[0] != "." and f != "__MACOSX")
-        if DATA_FILE in files:
-            found.append(Path(folder).relative_to(root))
+    found = (
+        [at.relative_to(root) for at, _, files in walk(root) if DATA_FILE in files] if root.is_dir() else []
+    )
     if not found:
         raise StcurateError(
             f"{root}: no {DATA_FILE} in or below it. Name a build, an LMDB or a tree of them."
@@ -64,5 +75,4 @@ def find_sets(path: Build | Path | str | None = None) -> list[StoredSet]:
 
 def _name(folder: PurePath) -> str:
     """The innermost folder that says more than a split: `ArT` in `train/real/ArT/train`."""
-    plain = set().union(*_SPLIT_WORDS.values())
-    return next((part for part in reversed(folder.parts) if part.lower() not in plain), folder.name)
+    return next((part for part in reversed(folder.parts) if part.lower() not in SPLIT_OF_WORD), folder.name)
