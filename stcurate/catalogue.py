@@ -13,7 +13,15 @@ class Download(Settings, frozen=True, kw_only=True):
     into: str = ""  # the subfolder that an archive is unpacked in
     md5: str | None = None
     sha256: str | None = None
-    optional: bool = False
+    size: int | str | None = None  # in bytes; text, such as "6.6 GB", is a rounded figure
+    optional: bool = False  # of a second release: unpacked when on disk, and downloaded only on request
+
+    @property
+    def bytes(self) -> int | None:
+        if not isinstance(self.size, str):
+            return self.size
+        number, unit = self.size.split()
+        return round(float(number) * {"MB": 1e6, "GB": 1e9}[unit])
 
 
 class Benchmark(Settings, frozen=True, kw_only=True):

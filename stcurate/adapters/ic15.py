@@ -1,9 +1,58 @@
-"""ICDAR 2015 (Incidental Scene Text)."""
+"""ICDAR 2015 (Incidental Scene Text): its word crops, or else its scenes."""
 
-from stcurate.adapters.base import Annotations
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+
+from stcurate.adapters.base import Annotations, Record
 from stcurate.adapters.folder import Folder
+from stcurate.adapters.grammars.icdar_scenes import read_scenes
 from stcurate.adapters.grammars.icdar_words import read_words
+from stcurate.adapters.grammars.json_file import read_json
+from stcurate.adapters.grammars.quads import read_quads
+from stcurate.adapters.pairing import Release, preferred
+
+
+class _Entry(msgspec.Struct):
+    img_path: str
+
+
+class _List(msgspec.Struct):
+    data_list: list[_Entry]
+
+
+@dataclass
+class _Listed:
+    """The crops that MMOCR's list names. Its folders are MMOCR's own, so only file names count."""
+
+    file: Path
+
+    @cached_property
+    def names(self) -> set[str]:
+        return {entry.img_path.rpartition("/")[2] for entry in read_json(self.file, _List).data_list}
+
+    def __contains__(self, image: object) -> bool:
+        return str(image).rpartition("/")[2] in self.names
 
 
 def read(folder: Folder, part: str) -> Annotations:
+    if part == "test-1811":
+        listed = _Listed(folder.file("textrecog_test_1811.json"))
+        return _words(folder, "test").annotations._replace(listed=listed)
+    return preferred(folder, part, _words, _scenes)
+
+
+def _words(folder: Folder, part: str) -> Release:
     return read_words(folder, part, "Challenge4_Test_Task3_GT.txt")
+
+
+def _scenes(folder: Folder, part: str) -> Release:
+    return read_scenes(folder, part, _records)
+
+
+def _records(file: str, image: str) -> Iterator[Record]:
+    for number, corners, (text,) in read_quads(file, "text"):
+        yield Record(image, text, corners, str(number), text.strip() == "###")

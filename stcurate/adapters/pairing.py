@@ -9,6 +9,7 @@ from stcurate.adapters.base import Absent, Annotations, Record
 from stcurate.adapters.folder import Folder, natural
 from stcurate.errors import AnnotationError
 
+NO_LABELS = "no-labels"  # the key of the row that stands for an image with no labels
 _SUFFIXES = ("jpg", "jpeg", "png", "gif")
 _TEST = re.compile(r"(?<![a-z])test", re.IGNORECASE)
 _STRAYS = 5  # photos without a label file, or 1% of a part's if that is more
@@ -72,7 +73,7 @@ class Photos:
     def unlabeled(self) -> Iterator[Record]:
         """A counted row for each image that no label has asked for. Call it after reading the labels."""
         for stem in sorted(self.paths.keys() - self._labeled, key=natural):
-            yield malformed(self.paths[stem], "no-labels")
+            yield malformed(self.paths[stem], NO_LABELS)
 
 
 def malformed(image: str, key: object) -> Record:

@@ -1,4 +1,4 @@
-"""SVT, IIIT5K, IC13, IC15, SVTP and CUTE80 in miniature, with the faults of the real ones planted."""
+"""SVT, IIIT5K, IC03, IC13, IC15, SVTP and CUTE80 in miniature, with the faults of the real ones planted."""
 
 import shutil
 from xml.sax.saxutils import escape
@@ -6,26 +6,38 @@ from xml.sax.saxutils import escape
 import numpy as np
 
 from stcurate.drawn.easel import AWKWARD, Easel
+from stcurate.drawn.scenes import photos
+from stcurate.drawn.words import Word
 
 _DROPPED = ["###", "SA*E", "出口", "Pneumonoultramicroscopicsilico"]
 
 
+def _tagged(name: str, words: list[Word], number: type[float]) -> str:
+    boxes = "".join(
+        f'<taggedRectangle height="{number(w.height)}" width="{number(w.width)}" x="{number(w.x)}" '
+        f'y="{number(w.y)}"><tag>{escape(w.text)}</tag></taggedRectangle>'
+        for w in words
+    )
+    return f"<image><imageName>{name}</imageName><taggedRectangles>{boxes}</taggedRectangles></image>"
+
+
+def ic03(easel: Easel) -> None:
+    lines = ['<?xml version="1.0" encoding="ISO-8859-1"?>', "<tagset>"]
+    for number, texts in enumerate([AWKWARD, *easel.signs("test")]):
+        name = f"ryoungt_05.08.2002/PICT{number:04}.JPG"
+        lines.append(_tagged(name, easel.scene(f"SceneTrialTest/{name}", texts), float))
+    easel.write("SceneTrialTest/words.xml", "\r\n".join([*lines, "</tagset>"]), "latin-1")
+
+
 def svt(easel: Easel) -> None:
     for number, part in enumerate(("train", "test")):
-        photos = []
+        images = []
         for index, texts in enumerate(easel.signs(part)):
             name = f"img/{number:02}_{index:02}.jpg"
             vertical = ["JUST"] if (part, index) == ("train", 0) else []
             words = easel.scene(f"svt1/{name}", [text.upper() for text in texts], vertical=vertical)
-            boxes = "".join(
-                f'<taggedRectangle height="{w.height}" width="{w.width}" x="{w.x}" y="{w.y}">'
-                f"<tag>{escape(w.text)}</tag></taggedRectangle>"
-                for w in words
-            )
-            photos.append(
-                f"<image><imageName>{name}</imageName><taggedRectangles>{boxes}</taggedRectangles></image>"
-            )
-        easel.write(f"svt1/{part}.xml", "<tagset>\n" + "\n".join(photos) + "\n</tagset>\n")
+            images.append(_tagged(name, words, int))
+        easel.write(f"svt1/{part}.xml", "<tagset>\n" + "\n".join(images) + "\n</tagset>\n")
 
 
 def iiit5k(easel: Easel) -> None:
@@ -70,6 +82,24 @@ def ic15(easel: Easel) -> None:
     _icdar_words(easel, *folders, "Challenge4_Test_Task3_GT.txt", mode="RGB", encoding="utf-8-sig")
 
 
+def ic13_scenes(easel: Easel) -> None:
+    for part, title, stem, gap in (("train", "Training", "10{}", " "), ("test", "Test", "img_{}", ", ")):
+        for number, signs in photos(easel, part, f"Challenge2_{title}_Task12_Images/{stem}.jpg", AWKWARD):
+            rows = ([*w.quad[:2], *w.quad[4:6], '"' + w.text.replace('"', '\\"') + '"'] for w, _ in signs)
+            text = "".join(gap.join(map(str, row)) + "\r\n" for row in rows)
+            easel.write(f"Challenge2_{title}_Task1_GT/gt_{stem.format(number)}.txt", text)
+
+
+def ic15_scenes(easel: Easel) -> None:
+    for part, images, labels in (
+        ("train", "ch4_training_images", "ch4_training_localization_transcription_gt"),
+        ("test", "ch4_test_images", "Challenge4_Test_Task4_GT"),
+    ):
+        for number, signs in photos(easel, part, f"{images}/img_{{}}.jpg", [*AWKWARD, "###"]):
+            text = "".join(f"{sign.joined()},{sign.word.text}\r\n" for sign in signs)
+            easel.write(f"{labels}/gt_img_{number}.txt", text, "utf-8-sig")
+
+
 def _long_yao(easel: Easel, folder: str) -> None:
     for number, text in enumerate([*easel.texts("test"), "B L A C K"], 1):
         easel.crop(f"{folder}/IMG/{number}.jpg", text)
@@ -84,4 +114,5 @@ def cute80(easel: Easel) -> None:
     _long_yao(easel, "cute80_test")
 
 
-LAYOUTS = {layout.__name__: layout for layout in (svt, iiit5k, ic13, ic15, svtp, cute80)}
+LAYOUTS = {layout.__name__: layout for layout in (svt, iiit5k, ic03, ic13, ic15, svtp, cute80)}
+OTHER_RELEASES = {"ic13": ic13_scenes, "ic15": ic15_scenes}

@@ -48,7 +48,8 @@ def make_plan(recipe: Recipe, raw: Path, *, only: Sequence[str], available: bool
     chosen = set(only) or names
     guards = _guarded_sources(recipe, chosen, names)
 
-    plan, optional = Plan(), set()
+    plan = Plan()
+    required = {want.source.name for want in wanted if want.variant and not want.variant.optional}
     folders = {want.source.name: Folder(raw / want.source.name) for want in wanted}
     for source, name, variant in wanted:
         if source.name not in chosen and not (variant and source.name in guards):
@@ -62,12 +63,13 @@ def make_plan(recipe: Recipe, raw: Path, *, only: Sequence[str], available: bool
                 plan.notes.append(f"{part.title}: none of its images is on disk, so a build would lack it.")
             plan.parts.append(part)
         except Absent as absent:
+            if variant and variant.optional and source.name in required:  # a subset of what is guarded
+                continue
             why = str(absent) if (raw / source.name).is_dir() else "not downloaded"
             set_name = variant.name if variant else source.name
             plan.left_out.append(LeftOut(source=source.name, part=name, set=set_name, why=why))
             if variant:
                 plan.unguarded.append(variant.name)
-                optional |= {variant.name} if variant.optional else set()
     plan.parts += [part for part in own if part.source in chosen or part.benchmark]
     for part in plan.parts:
         if part.source not in chosen:
@@ -79,7 +81,7 @@ def make_plan(recipe: Recipe, raw: Path, *, only: Sequence[str], available: bool
     elif only:
         missing = [left for left in plan.left_out if left.source in empty]
     else:
-        missing = [left for left in plan.left_out if left.set not in optional]
+        missing = plan.left_out
     if missing:
         raise MissingDataError(_missing_message(missing, folders, raw, excusable=empty != chosen))
     return plan

@@ -7,6 +7,7 @@ from typing import Annotated, TypeVar
 import msgspec
 
 from stcurate.adapters.base import rectangle
+from stcurate.adapters.pairing import Photos
 from stcurate.errors import AnnotationError
 
 Side = Annotated[int, msgspec.Meta(ge=0, le=1 << 30)]
@@ -40,3 +41,8 @@ def image_of(images: Mapping[K, T], image_id: K, file: Path, key: object) -> T:
             f"{file}: entry {str(key)[:80]} is on image {str(image_id)[:80]}, which the file does not list. "
             "Download it again."
         ) from None
+
+
+def open_images_photo(image: Image, photos: Photos) -> tuple[str, str, tuple[int, int]]:
+    """A record's `image`, `photo` and `photo_size`. Open Images names a photo alike in every source."""
+    return photos.path(image.stem), f"openimages/{image.stem}", (image.width, image.height)

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from stcurate.adapters.base import Absent, Annotations, Record
-from stcurate.adapters.folder import Folder
+from stcurate.adapters.folder import Folder, natural
+from stcurate.adapters.pairing import NO_LABELS, Release, malformed
 from stcurate.adapters.text import numbered_lines
 from stcurate.errors import AnnotationError
 
 
-def read_words(folder: Folder, part: str, test_labels: str) -> Annotations:
+def read_words(folder: Folder, part: str, test_labels: str) -> Release:
     """Both parts name their files alike, so only the folder tells a test crop from a training crop."""
     holders = list(folder.holding("word_*.png"))
     train = next((f for f in folder.files("gt.txt") if "test" not in folder.relative(f).lower()), None)
@@ -18,11 +19,12 @@ def read_words(folder: Folder, part: str, test_labels: str) -> Annotations:
             raise Absent("no gt.txt")
         _refuse_mixed(folder, train, folder.optional(test_labels))
         below = (at for at in holders if at.is_relative_to(train.parent) and _named(folder, at) != "test")
-        return Annotations(_records(train, folder.prefix(next(below, train.parent))), "word crops")
+        images = next(below, train.parent)
+        return Release(Annotations(_counted(folder, train, images), "word crops"), images in holders)
     labels = folder.file(test_labels)
     unclaimed = [at for at in holders if not _named(folder, at) and not (train and train.parent == at)]
     images = [*(at for at in holders if _named(folder, at) == "test"), *unclaimed, folder.root / "test"][0]
-    return Annotations(_records(labels, folder.prefix(images)), "word crops")
+    return Release(Annotations(_records(labels, folder.prefix(images)), "word crops"), images in holders)
 
 
 def _named(folder: Folder, at: Path) -> str | None:
@@ -40,6 +42,16 @@ def _refuse_mixed(folder: Folder, train: Path, test: Path | None) -> None:
             f"{train.parent}: the test crops were unpacked over the training crops, whose names they share. "
             "Unpack each archive into a folder of its own."
         )
+
+
+def _counted(folder: Folder, file: Path, images: Path) -> Iterator[Record]:
+    """The records, then a row for each crop that they leave out."""
+    prefix = folder.prefix(images)
+    bare = {prefix + name for name in folder.names(images, "word_*.png") if name.isascii()}
+    for record in _records(file, prefix):
+        bare.discard(record.image)
+        yield record
+    yield from (malformed(image, NO_LABELS) for image in sorted(bare, key=natural))
 
 
 def _records(file: Path, prefix: str) -> Iterator[Record]:

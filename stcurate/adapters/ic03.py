@@ -1,0 +1,12 @@
+"""ICDAR 2003, as a benchmark only: scenes of its training part are in IC13's test set."""
+
+from stcurate.adapters.base import Absent, Annotations
+from stcurate.adapters.folder import Folder
+from stcurate.adapters.grammars.tagset import read_tagset
+
+
+def read(folder: Folder, part: str) -> Annotations:
+    for file in folder.files("words.xml"):
+        if "train" not in folder.relative(file).lower():
+            return Annotations(read_tagset(folder, file))
+    raise Absent("no SceneTrialTest/words.xml")
