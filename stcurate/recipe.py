@@ -49,6 +49,10 @@ class Match(Settings, frozen=True, kw_only=True):
     leaks: bool = True
     only: dict[str, tuple[str, ...]] = {}  # noqa: RUF012  # look for leaks just from source to sources
 
+    @property
+    def finds_all_leaks(self) -> bool:
+        return self.leaks and not self.only
+
 
 class Input(Settings, frozen=True, kw_only=True):
     """A user's own data."""

@@ -7,17 +7,21 @@ from stcurate.images import Pixels
 
 THUMBNAIL = (12, 32)
 PHOTO_PRINT = (8, 8)
+_TWICE = 2 * THUMBNAIL[1], 2 * THUMBNAIL[0]
 
 
-def _shrunk(pixels: Pixels, shape: tuple[int, int]) -> Pixels:
-    grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-    return np.asarray(cv2.resize(grey, shape[::-1], interpolation=cv2.INTER_AREA))
+def grey(pixels: Pixels) -> Pixels:
+    return pixels if pixels.ndim == 2 else np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY))
 
 
 def thumbnail(crop: Pixels) -> Pixels:
-    return _shrunk(crop, THUMBNAIL)
+    """Blurred as it shrinks: otherwise a long word's strokes alias, differently under each box."""
+    small = crop.shape[0] <= 2 * _TWICE[1] and crop.shape[1] <= 2 * _TWICE[0]
+    twice = cv2.resize(grey(crop), _TWICE, interpolation=cv2.INTER_LINEAR if small else cv2.INTER_AREA)
+    return np.asarray(cv2.resize(cv2.blur(twice, (3, 3)), THUMBNAIL[::-1], interpolation=cv2.INTER_AREA))
 
 
 def photo_print(photo: Pixels) -> Pixels:
     """Block means of a 128×128 grid of samples, which costs the same for a photo of any size."""
-    return _shrunk(np.asarray(cv2.resize(photo, (128, 128))), PHOTO_PRINT)
+    samples = grey(np.asarray(cv2.resize(photo, (128, 128))))
+    return np.asarray(cv2.resize(samples, PHOTO_PRINT, interpolation=cv2.INTER_AREA))

@@ -1,32 +1,118 @@
-"""Match: mark duplicates and leaks."""
+"""Match: mark leaks, duplicates, and the words of photos that a more protected split has taken."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from stcurate.adapters.base import Part
 from stcurate.engine import Engine
+from stcurate.matching.find import BENCHMARK, RANKS, Samples, find_matches, fold_labels
+from stcurate.matching.search import Indices
 from stcurate.pipeline.cache import Crops
-from stcurate.pipeline.rows import by_part, drop, kept
-from stcurate.recipe import Recipe
+from stcurate.pipeline.parse import BOX
+from stcurate.pipeline.rows import Mask, by_part, drop, kept
+from stcurate.pipeline.split import unwritten
+from stcurate.recipe import Match
 
-_RANKS = {"test": 1, "val": 2, "train": 3, "unlabeled": 4}  # a benchmark has rank 0; the lowest survives
+Ranks = NDArray[np.int8]
+
+_NEIGHBOURS = 8  # boxes with one label on one photo that each is compared with
 
 
-def match(rows: pd.DataFrame, parts: Sequence[Part], recipe: Recipe, crops: Crops, engine: Engine) -> None:
-    rank = rows["split"].map(_RANKS).to_numpy(np.int8) * ~by_part(rows, [part.benchmark for part in parts])
-    alive = np.flatnonzero(kept(rows))
-    alive = alive[np.argsort(rank[alive], kind="stable")]
-    digests = crops.entries["digest"][rows["slot"].to_numpy()[alive]]
-    _, first, group = np.unique(digests, return_index=True, return_inverse=True)
-    original = np.arange(len(rows))
-    original[alive] = alive[first[group]]
-    repeats = (original != np.arange(len(rows))) & (rank > 0)
-    if recipe.match.leaks and not recipe.match.only:
-        drop(rows, repeats & (rank[original] < rank), "leak")
-    if recipe.match.duplicates:
-        drop(rows, repeats & (rank[original] == rank), "duplicate")
-    rows["match"] = (
-        rows["id"].take(original).set_axis(rows.index).where(rows["reason"].isin(["leak", "duplicate"]))
+@dataclass
+class _Thumbnails:
+    """Those of some rows, without a copy of them all."""
+
+    crops: Crops
+    slots: NDArray[np.int32]
+
+    def __getitem__(self, which: Indices) -> NDArray[np.uint8]:
+        thumbs: NDArray[np.uint8] = self.crops.entries["thumb"][self.slots[which]]
+        return thumbs
+
+
+def match(rows: pd.DataFrame, parts: Sequence[Part], rules: Match, crops: Crops, engine: Engine) -> None:
+    ranks: Ranks = rows["split"].map(RANKS).to_numpy(np.int8) * ~by_part(rows, [p.benchmark for p in parts])
+    drop(rows, unwritten(rows, parts) & (ranks >= RANKS["train"]), "not_selected")  # nothing to guard in them
+    original = np.full(len(rows), -1)
+    alive = kept(rows)
+    for among, duplicates in _searches(rows, ranks, rules):
+        at = np.flatnonzero(among & kept(rows))
+        found = _find(rows, at, ranks[at], crops, engine)
+        copies, originals = at[found >= 0], at[found[found >= 0]]
+        leaks = ranks[originals] < np.minimum(ranks[copies], RANKS["train"])
+        for which, reason in ((leaks, "leak"), (~leaks & duplicates, "duplicate")):
+            original[copies[which]] = originals[which]
+            drop(rows, original >= 0, reason)
+    if rules.finds_all_leaks:
+        _guard_photos(rows, ranks, alive, original)
+    rows["match"] = rows["id"].array.take(original, allow_fill=True)
+
+
+def _searches(rows: pd.DataFrame, ranks: Ranks, rules: Match) -> Iterator[tuple[Mask, bool]]:
+    """The rows of each search, and whether the duplicates that it finds are dropped."""
+    if rules.finds_all_leaks:
+        yield np.ones(len(rows), bool), rules.duplicates
+        return
+    for source, others in rules.only.items() if rules.leaks else ():
+        guarded = rows["source"].isin(others).to_numpy() & (ranks == BENCHMARK)
+        if guarded.any():
+            yield guarded | ((rows["source"] == source).to_numpy() & (ranks > BENCHMARK)), False
+    for rank in RANKS.values() if rules.duplicates else ():
+        yield ranks == rank, True
+
+
+def _find(rows: pd.DataFrame, at: Indices, ranks: Ranks, crops: Crops, engine: Engine) -> Indices:
+    slots = rows["slot"].to_numpy()[at]
+    labels = rows["label"].take(at)
+    sizes, digests = (crops.entries[field][slots] for field in ("size", "digest"))
+    samples = Samples(
+        _Thumbnails(crops, slots), sizes, digests, labels, ranks, lambda some: crops.places(slots[some])
     )
+    return find_matches(samples, engine, _overlapping(rows, at, crops)).original
+
+
+def _overlapping(rows: pd.DataFrame, at: Indices, crops: Crops) -> tuple[Indices, Indices]:
+    """Pairs of boxes around one word of one photo, as positions in `at`."""
+    boxed = np.flatnonzero(~rows["precut"].to_numpy()[at])
+    words = fold_labels(rows["label"].fillna(rows["pseudo_label"]).take(at[boxed]))[0]
+    photos = rows["photo"].to_numpy()[at[boxed]]
+    crowded = pd.DataFrame({"photo": photos, "word": words}).duplicated(keep=False).to_numpy()
+    boxed, words, photos = boxed[crowded], words[crowded], photos[crowded]
+    chosen = rows[[*BOX, "slot"]].take(at[boxed]).to_numpy()
+    boxes = chosen[:, :4] / np.tile(crops.entries["photo_size"][chosen[:, 4]], 2)  # copies differ in size
+    prints = crops.entries["photo_print"][chosen[:, 4]]
+    order = np.lexsort((boxes[:, 0] + np.pi * boxes[:, 1], words, photos))
+    first, second = (
+        np.concatenate(side)
+        for side in zip(*((order[:-n], order[n:]) for n in range(1, _NEIGHBOURS)), strict=True)
+    )
+    alike = (photos[first] == photos[second]) & (words[first] == words[second])
+    first, second = first[alike], second[alike]
+    both = np.minimum(boxes[first, 2:], boxes[second, 2:]) - np.maximum(boxes[first, :2], boxes[second, :2])
+    shared, areas = both.clip(0).prod(axis=1), (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+    same = shared > (areas[first] + areas[second] - shared) / 2
+    first, second = first[same], second[same]
+    # SynthText draws many scenes on one photo, and they are not copies.
+    same = abs(prints[first].astype(np.int16) - prints[second]).max(axis=(1, 2)) <= 16
+    return boxed[first[same]], boxed[second[same]]
+
+
+def _guard_photos(rows: pd.DataFrame, ranks: Ranks, alive: Mask, original: Indices) -> None:
+    """A photo with words of a benchmark, test or validation set gives none to a less protected split."""
+    leaked = (rows["reason"] == "leak").to_numpy() & ~rows["precut"].to_numpy()
+    # A leak shows that its photo holds the crop that it repeats, even where that was published pre-cut.
+    holding = np.flatnonzero(alive & (leaked | (kept(rows) & (ranks < RANKS["train"]))))
+    held = np.where(leaked[holding], original[holding], holding)
+    order = np.argsort(ranks[held], kind="stable")
+    photos, best = np.unique(rows["photo"].to_numpy()[holding[order]], return_index=True)
+    if not len(photos):
+        return
+    place = pd.Index(photos).get_indexer(pd.Index(rows["photo"]))
+    owner = held[order[best]][place]
+    shared = kept(rows) & (place >= 0) & (ranks[owner] < ranks)
+    original[shared] = owner[shared]
+    drop(rows, shared, "shared_photo")

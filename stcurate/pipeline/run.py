@@ -15,6 +15,7 @@ from stcurate.pipeline.cut import cut
 from stcurate.pipeline.match import match
 from stcurate.pipeline.packs import DamagedPackError
 from stcurate.pipeline.parse import parse
+from stcurate.pipeline.photos import unite_photos
 from stcurate.pipeline.plan import Plan, make_plan
 from stcurate.pipeline.screen import screen, screen_sizes
 from stcurate.pipeline.split import select, split
@@ -80,7 +81,7 @@ def _build_into(out: Path, recipe: Recipe, plan: Plan, engine: Engine, replace: 
     cache = Cache(out, last_sets)
     try:
         rows, info, crops = _screen_and_split(recipe, plan, engine, cache)
-        match(rows, plan.parts, recipe, crops, engine)
+        match(rows, plan.parts, recipe.match, crops, engine)
         select(rows, plan.parts, recipe)
         members = _count(rows, info, crops)
         if not members:
@@ -105,6 +106,8 @@ def _screen_and_split(
     remarks = [*plan.notes, *notes.benchmark_notes(rows, parts)]
     crops = cut(rows, parts, recipe, engine, cache)
     screen_sizes(rows, parts, recipe)
+    if cache and recipe.match.finds_all_leaks:
+        unite_photos(rows, parts, crops, engine)
     split(rows, parts, recipe)
     info = BuildInfo(
         stcurate=__version__,

@@ -1,0 +1,96 @@
+"""A crop as a short vector. Copies lie close together, whatever their size, encoding or colour.
+
+It holds a thumbnail's lowest spatial frequencies at unit length, then its brightness, contrast and shape.
+Another box around the same word shifts those frequencies, so the protected side of a search is described
+nine times, once for each of `shifted_frames`.
+"""
+
+from functools import cache
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stcurate.matching.align import WHOLE, Floats, sample
+from stcurate.matching.fingerprints import THUMBNAIL
+
+_WAVES = (12, 10, 7)  # horizontal frequencies kept for each vertical one
+PATTERN = sum(_WAVES)  # the components before brightness, contrast and shape
+SIZE = PATTERN + 3
+_SHIFTS = np.array(list(product((0, -0.1, 0.1), repeat=2)), np.float32)  # left and right, in heights
+SHIFTS = len(_SHIFTS)
+_ASPECT_STEPS = 4  # shifts are worked out for this many shapes per doubling of the width
+_CHUNK = 2048  # thumbnails that fit the processor's cache
+
+
+def _waves(size: int, count: int) -> Floats:
+    """A mean, then cosines that sum to zero; all fade towards the edges, where boxes differ."""
+    position = (np.arange(size) + 0.5) / size
+    window = np.sqrt(np.sin(np.pi * position))
+    waves = np.cos(np.pi * np.arange(count)[:, None] * position) * window
+    waves[1:] -= window * waves[1:].sum(axis=1, keepdims=True) / window.sum()
+    return np.asarray(waves, np.float32)
+
+
+_DOWN, _ACROSS = _waves(THUMBNAIL[0], len(_WAVES)), _waves(THUMBNAIL[1], max(_WAVES) + 1)
+
+
+def shifted_frames(aspects: Floats, shift: NDArray[np.integer]) -> Floats:
+    """The frame of a box that is wider or narrower by one of the nine shifts. Shift 0 is the crop itself."""
+    frames = np.tile(WHOLE, (len(aspects), 1))
+    frames[:, :2] += _SHIFTS[shift] / np.maximum(aspects[:, None], 0.6)
+    return frames
+
+
+@cache
+def _projection(step: int) -> Floats:
+    """From a thumbnail's three rows of vertical frequencies to its pattern and mean, for each shift."""
+    width = THUMBNAIL[1]
+    frames = shifted_frames(np.full(SHIFTS, 2 ** (step / _ASPECT_STEPS), np.float32), np.arange(SHIFTS))
+    moved = sample(np.tile(np.eye(width, dtype=np.float32), (SHIFTS, 1, 1)), frames, (width, width))
+    waves = (moved @ _ACROSS.T).swapaxes(0, 1)
+    projection = np.zeros((len(_WAVES), width, SHIFTS, SIZE), np.float32)
+    for row, (start, count) in enumerate(zip(np.cumsum((0, *_WAVES)), _WAVES, strict=False)):
+        projection[row, ..., start : start + count] = waves[..., 1 : count + 1]
+    projection[0, ..., PATTERN] = waves[..., 0] / (_DOWN[0].sum() * _ACROSS[0].sum())
+    return projection.reshape(-1, SHIFTS, SIZE)
+
+
+def _rows(thumbs: NDArray[np.uint8]) -> Floats:
+    return (_DOWN @ thumbs.astype(np.float32)).reshape(len(thumbs), -1)
+
+
+def _finish(vectors: Floats, aspects: Floats) -> Floats:
+    pattern = vectors[..., :PATTERN]
+    contrast = np.sqrt(np.vecdot(pattern, pattern)) + 1
+    pattern /= contrast[..., None]
+    vectors[..., PATTERN] = (vectors[..., PATTERN] - 128) / 45
+    vectors[..., PATTERN + 1] = 0.8 * np.log(contrast / 1000)
+    vectors[..., PATTERN + 2] = 0.6 * np.log(aspects / 3)
+    return vectors
+
+
+def describe(thumbs: NDArray[np.uint8], aspects: Floats) -> Floats:
+    vectors = np.empty((len(thumbs), SIZE), np.float32)
+    plain = np.ascontiguousarray(_projection(0)[:, 0])
+    for start in range(0, len(thumbs), _CHUNK):
+        chunk = slice(start, start + _CHUNK)
+        vectors[chunk] = _finish(_rows(thumbs[chunk]) @ plain, aspects[chunk])
+    return vectors
+
+
+def describe_shifted(thumbs: NDArray[np.uint8], aspects: Floats) -> Floats:
+    """For each thumbnail, a vector for each shift."""
+    vectors = np.empty((len(thumbs), SHIFTS, SIZE), np.float32)
+    steps = np.round(np.log2(aspects.clip(0.5, 32)) * _ASPECT_STEPS).astype(int)
+    for step in np.unique(steps).tolist():
+        alike = np.flatnonzero(steps == step)
+        for chunk in np.array_split(alike, len(alike) // _CHUNK + 1):
+            flat = _rows(thumbs[chunk]) @ _projection(step).reshape(-1, SHIFTS * SIZE)
+            vectors[chunk] = _finish(flat.reshape(-1, SHIFTS, SIZE), aspects[chunk, None])
+    return vectors
+
+
+def is_flat(vectors: Floats) -> NDArray[np.bool_]:
+    """Too little pattern, about a grey level's worth, to tell one such crop from another."""
+    return vectors[:, PATTERN + 1] < 0.8 * np.log(100 / 1000)
