@@ -10,27 +10,43 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "Build": "store.builds",
+    "Check": "review.findings",
     "CropDataset": "training.dataset",
+    "Diff": "review.diffs",
     "Evaluation": "training.evaluation",
+    "Lock": "review.locks",
     "Stats": "review.stats",
     "StcurateError": "errors",
     "TrainCheck": "training.check.results",
     "Trained": "training.run",
+    "View": "review.viewer",
     "build": "pipeline.run",
+    "check": "review.checks",
     "demo": "drawn.tour",
+    "diff": "review.diffs",
     "evaluate": "training.evaluation",
+    "lock": "review.locks",
     "open_build": "store.builds",
     "stats": "review.stats",
     "train": "training.run",
     "train_check": "training.check.run",
+    "view": "review.viewer",
 }
 
 if TYPE_CHECKING:
     from stcurate.drawn.tour import demo as demo
     from stcurate.errors import StcurateError as StcurateError
     from stcurate.pipeline.run import build as build
+    from stcurate.review.checks import check as check
+    from stcurate.review.diffs import Diff as Diff
+    from stcurate.review.diffs import diff as diff
+    from stcurate.review.findings import Check as Check
+    from stcurate.review.locks import Lock as Lock
+    from stcurate.review.locks import lock as lock
     from stcurate.review.stats import Stats as Stats
     from stcurate.review.stats import stats as stats
+    from stcurate.review.viewer import View as View
+    from stcurate.review.viewer import view as view
     from stcurate.store.builds import Build as Build
     from stcurate.store.builds import open_build as open_build
     from stcurate.training.check.results import TrainCheck as TrainCheck

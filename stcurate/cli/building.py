@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 import stcurate
-from stcurate.cli.output import Json, print_json
+from stcurate.cli.output import Json, print_json, print_table
+from stcurate.cli.reviewing import Dataset
 
 commands = typer.Typer()
 
@@ -61,11 +62,11 @@ def build(
 
 @commands.command()
 def stats(
-    build: Annotated[Path | None, Argument(help="By default the one build in data/builds.")] = None,
+    path: Dataset = None,
     json: Json = False,
 ) -> None:
     """Show where every sample went, beside the published counts."""
-    result = stcurate.stats(build)
+    result = stcurate.stats(path)
     if json:
         print_json(result)
     else:
@@ -86,7 +87,11 @@ def demo(
 def _print_stats(result: "stcurate.Stats") -> None:
     from stcurate.cli.funnel import print_contents, print_funnel
 
-    print_funnel(result)
+    if result.sources or result.benchmarks:
+        print_funnel(result)
+    else:  # LMDBs that are no build
+        print_table(["split", "set", "samples"], ([s.split, s.name, s.samples] for s in result.sets), left=2)
+        print(f"\n{result.counts['kept']:,} samples.", *result.notes)
     print_contents(result)
 
 

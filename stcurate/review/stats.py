@@ -1,17 +1,29 @@
 """Where every sample went, and what the kept ones look like."""
 
+import sys
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from stcurate import images
 from stcurate.catalogue import Published, catalogue
-from stcurate.store.builds import Build, BuildInfo, LeftOut, SetInfo, open_build
+from stcurate.errors import StcurateError
+from stcurate.review import lmdbs
+from stcurate.review.samples import Dataset, as_build, foreign_table
+from stcurate.store.builds import Build, BuildInfo, LeftOut, SetInfo
+from stcurate.store.datasets import find_sets
 from stcurate.store.manifest import REASONS
+from stcurate.store.records import Reader, image_key
 
 AFTER_SPLIT = ("leak", "shared_photo", "duplicate", "not_selected")
+_MEASURED = 5_000  # images whose size is read, where no manifest has them all
 
 
 class Funnel(msgspec.Struct, kw_only=True):
@@ -55,14 +67,16 @@ class Stats(msgspec.Struct, kw_only=True):
     heights: Spread | None
 
 
-def stats(build: Build | Path | str | None = None) -> Stats:
-    """The funnel of each source beside its published counts, with lengths, characters and sizes."""
-    build = open_build(build)
+def stats(path: Dataset = None) -> Stats:
+    """The funnel of each source beside its published counts, with lengths, characters and sizes.
+
+    LMDBs that are no build have no funnel, and their sizes come from a sample.
+    """
+    if (build := as_build(path)) is None:
+        return _foreign_stats(Path(str(path)))
     info = build.info
     rows = build.manifest(["part", "split", "reason", "label", "width", "height"])
-    alive = rows[rows["reason"].isna()]
-    labels = alive["label"].value_counts()
-    lengths = labels.groupby(labels.index.str.len()).sum()
+    alive = rows.loc[rows["reason"].isna(), ["label", "width", "height"]]
     funnels = _funnels(rows, info)
     return Stats(
         name=info.name,
@@ -74,11 +88,57 @@ def stats(build: Build | Path | str | None = None) -> Stats:
         left_out=info.left_out,
         unguarded=info.unguarded,
         notes=info.notes,
-        label_lengths=dict(zip(lengths.index.tolist(), lengths.tolist(), strict=True)),
-        characters=_characters(labels),
-        widths=_spread(alive["width"]),
-        heights=_spread(alive["height"]),
+        **_contents(alive["label"], alive),
     )
+
+
+def _foreign_stats(root: Path) -> Stats:
+    found = find_sets(root)
+    readers = [Reader(stored.path) for stored in found]
+    counts = [len(reader) for reader in readers]
+    for reader, count in zip(readers, counts, strict=True):
+        if count > lmdbs.key_count(reader):
+            raise StcurateError(f"{reader.path}: records are missing. `stcurate check` lists all faults.")
+    step = max(sum(counts) // _MEASURED, 1)
+    sizes = []
+    for reader, count in zip(readers, counts, strict=True):
+        for index in range(1, count + 1, step):
+            with suppress(images.UnreadableImageError):
+                sizes.append(images.size(reader.txn.get(image_key(index), b"")))
+    labels = foreign_table([stored for stored in found if stored.split != "unlabeled"])["label"]
+    return Stats(
+        name=root.resolve().name,
+        counts={"raw": sum(counts), "kept": sum(counts)},
+        sources=[],
+        benchmarks=[],
+        sets=[
+            SetInfo(split=stored.split or "", name=stored.name, samples=count, digest="")
+            for stored, count in zip(found, counts, strict=True)
+        ],
+        leaks={},
+        left_out=[],
+        unguarded=[],
+        notes=[f"Sizes are those of {len(sizes):,} images, evenly spread."] if step > 1 else [],
+        **_contents(labels.to_pandas(), pd.DataFrame(sizes, columns=["width", "height"])),
+    )
+
+
+def _contents(labels: "pd.Series[str]", sizes: pd.DataFrame) -> dict[str, Any]:
+    text = pa.table({"label": pa.array(labels, pa.large_string())})["label"].drop_null()
+    lengths = np.bincount(np.asarray(pc.utf8_length(text), np.int64))
+    counts = np.zeros(sys.maxunicode + 1, np.int64)
+    for start in range(0, len(text), 1 << 18):
+        run = text[start : start + (1 << 18)].combine_chunks()
+        joined = pc.binary_join(pa.ListArray.from_arrays([0, len(run)], run), pa.scalar("", run.type))[0]
+        found = np.bincount(np.frombuffer(joined.as_py().encode("utf-32-le"), np.uint32))
+        counts[: len(found)] += found
+    used = np.flatnonzero(counts)
+    return {
+        "label_lengths": {int(length): int(lengths[length]) for length in np.flatnonzero(lengths)},
+        "characters": {chr(x): int(counts[x]) for x in used[np.argsort(-counts[used], kind="stable")]},
+        "widths": _spread(sizes["width"]),
+        "heights": _spread(sizes["height"]),
+    }
 
 
 def _funnels(rows: pd.DataFrame, info: BuildInfo) -> list[Funnel]:
@@ -125,13 +185,6 @@ def _leaks(build: Build) -> dict[str, dict[str, int]]:
     for source, split, name in zip(leaks["source"], repeated["split"], repeated["set"], strict=True):
         table.setdefault(source, Counter())[name if split == "test" else split] += 1
     return {source: dict(sorted(counts.items())) for source, counts in table.items()}
-
-
-def _characters(labels: "pd.Series[int]") -> dict[str, int]:
-    points = np.frombuffer("".join(labels.index.tolist()).encode("utf-32-le"), np.uint32)
-    counts = np.bincount(points, np.repeat(labels.to_numpy(int), labels.index.str.len().to_numpy(int)))
-    used = np.flatnonzero(counts)
-    return {chr(point): int(counts[point]) for point in used[np.argsort(-counts[used], kind="stable")]}
 
 
 def _spread(sizes: "pd.Series[int]") -> Spread | None:

@@ -1,0 +1,49 @@
+"""Duplicates and leaks among LMDBs, found as a build finds them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from stcurate.engine import Engine
+from stcurate.images import Pixels
+from stcurate.review.audit import RANKS, Audit
+from stcurate.review.findings import Example
+from stcurate.review.scan import Records
+
+
+def find_repeats(audits: Sequence[Audit], thumbs: Pixels, engine: Engine) -> None:
+    """Add to each audit the samples that repeat another. `thumbs` holds all of theirs, end to end."""
+    from stcurate.matching.find import Samples, find_matches
+
+    counts = [audit.count for audit in audits]
+    digests = np.concatenate([audit.digests for audit in audits])
+    sound = np.flatnonzero(digests)
+    if not len(sound):
+        return
+    owner = np.repeat(np.arange(len(audits)), counts)[sound]
+    place = sound - np.cumsum([0, *counts])[owner]
+    ranks = np.array([audit.rank for audit in audits], np.int8)[owner]
+    sizes = np.concatenate([audit.sizes for audit in audits])[sound]
+    labels = pd.concat([audit.labels.to_pandas() for audit in audits], ignore_index=True).iloc[sound]
+    labels = labels.where(ranks != RANKS["unlabeled"]).reset_index(drop=True)
+    paths = [audit.stored.path.resolve() for audit in audits]
+
+    def read(which: NDArray[np.integer]) -> Records:
+        return Records(paths, owner[which], place[which] + 1)
+
+    thumbs = thumbs if len(sound) == len(thumbs) else thumbs[sound]
+    original = find_matches(Samples(thumbs, sizes, digests[sound], labels, ranks, read), engine).original
+
+    def example(sample: int) -> Example:
+        (own, at), (other, there) = ((audits[owner[i]], int(place[i])) for i in (sample, original[sample]))
+        return Example(own.name(at), own.label(at), at + 1, other.name(there))
+
+    repeats = np.flatnonzero(original >= 0)
+    leak = ranks[original[repeats]] < ranks[repeats]
+    overlap = (ranks[repeats] <= RANKS["test"]) & (owner[original[repeats]] != owner[repeats])
+    for kind, hit in {"leak": leak, "overlap": overlap & ~leak, "duplicate": ~overlap & ~leak}.items():
+        for number in np.unique(owner[repeats[hit]]).tolist():
+            own = repeats[hit & (owner[repeats] == number)]
+            audits[number].add(kind, own, map(example, own))

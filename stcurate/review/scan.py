@@ -1,0 +1,97 @@
+"""The work of `check` on pixels: each worker reads, decodes and fingerprints a run of records.
+
+Workers import this module, so it loads no table library.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import lmdb
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+from stcurate import images
+from stcurate.matching import fingerprints
+from stcurate.review import lmdbs
+from stcurate.store.records import Reader, image_key
+
+_FLAT = 2  # grey levels between the darkest and the lightest pixel
+
+
+class Span(NamedTuple):
+    path: Path
+    start: int
+    stop: int
+    thumbs: bool  # whether to make them
+
+
+class Flaw(NamedTuple):
+    kind: str
+    index: int  # type: ignore[assignment]
+    detail: str = ""
+
+
+@dataclass
+class Scanned:
+    """Of each record in a span. Digest and size are 0 where the image is missing or undecodable."""
+
+    digests: NDArray[np.uint64]
+    sizes: NDArray[np.int32]
+    thumbs: images.Pixels
+    labels: list[str | None]
+    flaws: list[Flaw]
+
+
+def scan(span: Span) -> Scanned:
+    count = span.stop - span.start
+    thumbs = np.zeros((count * span.thumbs, *fingerprints.THUMBNAIL), np.uint8)
+    digests, shapes, flaws = [0] * count, [(0, 0)] * count, []
+    labels: list[str | None] = [None] * count
+    reader, index = Reader(span.path), span.start
+    get = reader.txn.get
+    try:
+        for at, index in enumerate(range(span.start, span.stop)):
+            if (data := get(image_key(index))) is None:
+                flaws.append(Flaw("image_missing", index))
+                continue
+            try:
+                pixels, portable = images.decode(data, grey=True)
+            except images.UnreadableImageError as error:
+                known = data and "cannot identify" not in str(error)
+                flaws.append(Flaw("image_unreadable", index, str(error) if known else f"{len(data):,} bytes"))
+                continue
+            digests[at], shapes[at] = xxh3_64_intdigest(data), pixels.shape
+            darkest, lightest, _, _ = cv2.minMaxLoc(pixels)
+            if lightest - darkest <= _FLAT and np.ptp(images.decode(data).pixels, axis=(0, 1)).max() <= _FLAT:
+                flaws.append(Flaw("image_flat", index))
+            if not portable:
+                flaws.append(Flaw("image_unportable", index))
+            if span.thumbs:
+                thumbs[at] = fingerprints.thumbnail(pixels)
+        for at, label in enumerate(lmdbs.raw_labels(reader, span.start, span.stop)):
+            try:
+                labels[at] = None if label is None else label.decode()
+            except UnicodeDecodeError as error:
+                flaws.append(Flaw("label_undecodable", span.start + at, repr(error.object[:40])))
+                labels[at] = error.object.decode(errors="replace")
+    except lmdb.Error as error:
+        flaws.append(Flaw("lmdb_unreadable", index, str(error)))
+    return Scanned(np.array(digests, np.uint64), np.array(shapes, np.int32)[:, ::-1], thumbs, labels, flaws)
+
+
+@dataclass(frozen=True)
+class Records:
+    """Some images of some LMDBs. It is small, so it can be sent to a worker."""
+
+    paths: list[Path]
+    lmdb: NDArray[np.integer]
+    index: NDArray[np.integer]
+
+    def read(self) -> Iterator[bytes]:
+        readers = [Reader(path) for path in self.paths]
+        for number, index in zip(self.lmdb.tolist(), self.index.tolist(), strict=True):
+            yield readers[number].image(index)
