@@ -15,6 +15,7 @@ _HOMES = {
     "Diff": "review.diffs",
     "Evaluation": "training.evaluation",
     "Lock": "review.locks",
+    "SourceStatus": "fetching.status",
     "Stats": "review.stats",
     "StcurateError": "errors",
     "TrainCheck": "training.check.results",
@@ -25,8 +26,11 @@ _HOMES = {
     "demo": "drawn.tour",
     "diff": "review.diffs",
     "evaluate": "training.evaluation",
+    "fetch": "fetching.run",
     "lock": "review.locks",
     "open_build": "store.builds",
+    "recipes": "fetching.status",
+    "sources": "fetching.status",
     "stats": "review.stats",
     "train": "training.run",
     "train_check": "training.check.run",
@@ -36,6 +40,10 @@ _HOMES = {
 if TYPE_CHECKING:
     from stcurate.drawn.tour import demo as demo
     from stcurate.errors import StcurateError as StcurateError
+    from stcurate.fetching.run import fetch as fetch
+    from stcurate.fetching.status import SourceStatus as SourceStatus
+    from stcurate.fetching.status import recipes as recipes
+    from stcurate.fetching.status import sources as sources
     from stcurate.pipeline.run import build as build
     from stcurate.review.checks import check as check
     from stcurate.review.diffs import Diff as Diff

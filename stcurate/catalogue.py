@@ -17,6 +17,10 @@ class Download(Settings, frozen=True, kw_only=True):
     optional: bool = False  # of a second release: unpacked when on disk, and downloaded only on request
 
     @property
+    def checksums(self) -> dict[str, str]:
+        return {name: value for name, value in (("md5", self.md5), ("sha256", self.sha256)) if value}
+
+    @property
     def bytes(self) -> int | None:
         if not isinstance(self.size, str):
             return self.size

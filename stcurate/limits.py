@@ -11,3 +11,6 @@ MAX_LABEL_FILE_BYTES = 4 << 30  # a JSON file that is read whole; TextOCR's has 
 MAX_LOCK_BYTES = 16 << 20  # a set takes about 300
 MAX_EXAMPLES = 10_000  # that `check` lists of one kind in one set; all are counted
 MAX_UNPACKED_BYTES = 4 << 30  # a workbook, or a row group of a Parquet file
+MAX_ARCHIVE_GROWTH = 20  # a download unpacks to at most this many times its size, plus the slack
+MAX_ARCHIVE_SLACK = 256 << 20
+MAX_LINKED_BYTES = 32 << 20  # an image that a source only links to, such as a book cover

@@ -5,10 +5,10 @@ from pathlib import Path
 from random import Random
 
 from stcurate import progress
-from stcurate.drawn import classic, large, scenes
+from stcurate.drawn import classic, large, scenes, unlabeled
 from stcurate.drawn.easel import Easel
 
-LAYOUTS = classic.LAYOUTS | scenes.LAYOUTS | large.LAYOUTS
+LAYOUTS = classic.LAYOUTS | scenes.LAYOUTS | large.LAYOUTS | unlabeled.LAYOUTS
 
 
 def draw_corpus(

@@ -1,0 +1,1 @@
+"""Getting the sources onto disk, and saying which of them are there."""

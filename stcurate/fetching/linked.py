@@ -1,0 +1,116 @@
+"""Images that a source only lists, each at a URL of its own, as Book32 does its covers."""
+
+import os
+import time
+from collections.abc import Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+from uuid import uuid4
+
+import httpx2
+
+from stcurate import progress
+from stcurate.errors import StcurateError
+from stcurate.fetching import transfer
+from stcurate.limits import MAX_LINKED_BYTES
+
+DEAD_LINKS = "dead-links.tsv"
+CONNECTIONS = 16
+_GIVE_UP = 3 * CONNECTIONS  # failures in a row, after which the server or the network is taken to be down
+
+
+class Tally(NamedTuple):
+    new: int
+    dead: int
+
+
+class _Fault(NamedTuple):
+    why: str
+    dead: bool  # or else worth another try
+
+
+def fetch_linked(
+    client: httpx2.Client, links: list[tuple[str, str]], root: Path, scratch: Path, *, again: bool
+) -> Tally:
+    """Download each (URL, path) that is neither on disk nor, unless `again`, recorded as dead."""
+    log = root / DEAD_LINKS
+    lines = log.read_text("utf-8", "replace").splitlines() if log.exists() and not again else []
+    dead = {line.partition("\t")[0] for line in lines}
+    absent = [link for link in links if not os.path.exists(os.path.join(root, link[1]))]
+    todo = [(url, path) for url, path in absent if url not in dead]
+    new = failed = in_a_row = 0
+    why = ""
+    with (
+        log.open("w" if again else "a", encoding="utf-8", buffering=1) as record,
+        progress.bar("Downloading", len(todo), "images") as advance,
+    ):
+        for url, fault in _outcomes(client, todo, root, scratch):
+            advance(1)
+            in_a_row = in_a_row + 1 if fault and not fault.dead else 0
+            if fault is None:
+                new += 1
+            elif fault.dead:
+                record.write(f"{url}\t{fault.why}\n")
+            else:
+                failed, why = failed + 1, f"{url}: {fault.why}"
+                if in_a_row >= _GIVE_UP:
+                    raise StcurateError(
+                        f"{in_a_row} images in a row failed, such as {why}. Fetch again later."
+                    )
+    if failed:
+        raise StcurateError(
+            f"{failed:,} images failed for now, such as {why}. Fetch again to get just those."
+        )
+    return Tally(new, len(absent) - new)
+
+
+def _outcomes(
+    client: httpx2.Client, todo: list[tuple[str, str]], root: Path, scratch: Path
+) -> Iterator[tuple[str, _Fault | None]]:
+    waiting, running = iter(todo), dict[Future[_Fault | None], str]()
+    with ThreadPoolExecutor(CONNECTIONS) as pool:
+        while True:
+            for url, path in islice(waiting, CONNECTIONS - len(running)):
+                running[pool.submit(_save, client, url, root / path, scratch)] = url
+            if not running:
+                return
+            for done in wait(running, return_when=FIRST_COMPLETED).done:
+                yield running.pop(done), done.result()
+
+
+def _save(client: httpx2.Client, url: str, file: Path, scratch: Path) -> _Fault | None:
+    from stcurate import images
+
+    pauses = iter(transfer.PAUSES)
+    while True:
+        try:
+            data = _get(client, url)
+            break
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            if not transfer.may_pass(error) or (pause := next(pauses, None)) is None:
+                refused = isinstance(error, httpx2.HTTPStatusError | httpx2.InvalidURL)
+                return _Fault(transfer.explain(error), refused and not transfer.may_pass(error))
+            time.sleep(pause)
+    if len(data) > MAX_LINKED_BYTES:
+        return _Fault(f"over {MAX_LINKED_BYTES:,} bytes", True)
+    try:
+        if images.size(data) == (1, 1):
+            return _Fault("a placeholder of one pixel", True)
+    except images.UnreadableImageError:
+        return _Fault("not an image", True)
+    (whole := scratch / uuid4().hex).write_bytes(data)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    whole.rename(file)
+    return None
+
+
+def _get(client: httpx2.Client, url: str) -> bytes:
+    data = bytearray()
+    with client.stream("GET", url) as response:
+        for chunk in response.raise_for_status().iter_raw():
+            data += chunk
+            if len(data) > MAX_LINKED_BYTES:
+                break
+    return bytes(data)

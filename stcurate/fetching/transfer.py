@@ -1,0 +1,144 @@
+"""One file over HTTP: resumed where it stopped, retried, and checked."""
+
+import hashlib
+import re
+import shutil
+import ssl
+import time
+from pathlib import Path
+
+import httpx2
+import msgspec
+
+from stcurate import __version__, progress
+from stcurate.adapters.grammars.json_file import read_json
+from stcurate.catalogue import Download
+from stcurate.errors import AnnotationError, StcurateError
+
+PAUSES = (0.0, 1.0, 4.0)  # seconds before each further try that follows one without progress
+MB = 1_000_000
+
+
+class BadFileError(StcurateError):
+    """A file that is not what the catalogue describes."""
+
+
+def new_client() -> httpx2.Client:
+    """Certificates are always verified, against the system's trust store or `SSL_CERT_FILE`."""
+    headers = {"User-Agent": f"stcurate/{__version__}", "Accept-Encoding": "identity"}
+    hooks = {"response": [_refuse_downgrade]}
+    return httpx2.Client(headers=headers, follow_redirects=True, timeout=60, event_hooks=hooks)
+
+
+def _refuse_downgrade(response: httpx2.Response) -> None:
+    target = response.headers.get("location", "").lower() if response.is_redirect else ""
+    if response.url.scheme == "https" and target.startswith("http:"):
+        raise httpx2.UnsupportedProtocol(f"the server redirects to {target}, which has no TLS")
+
+
+def may_pass(error: Exception) -> bool:
+    """Whether another try could succeed."""
+    if isinstance(error, httpx2.HTTPStatusError):
+        return error.response.is_server_error or error.response.status_code in (408, 429)
+    cause: BaseException | None = error
+    while cause and not isinstance(cause, ssl.SSLCertVerificationError):
+        cause = cause.__cause__ or cause.__context__
+    passing = httpx2.TimeoutException | httpx2.NetworkError | httpx2.RemoteProtocolError
+    return isinstance(error, passing) and not cause
+
+
+def explain(error: Exception) -> str:
+    if isinstance(error, httpx2.HTTPStatusError):
+        return f"the server answered {error.response.status_code} {error.response.reason_phrase}"
+    return str(error).rstrip(".") or type(error).__name__
+
+
+def require_space(folder: Path, needed: int, job: str) -> None:
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise StcurateError(
+            f"{job} needs {needed / MB:,.0f} MB, and the disk has {free / MB:,.0f} MB free. "
+            "Make room, or choose another --raw."
+        )
+
+
+def download(client: httpx2.Client, url: str, part: Path, *, unpacked: bool) -> None:
+    """Fill `part`, keeping what it already holds. `unpacked` asks for as much room again."""
+    part.touch()
+    pauses, most = iter(PAUSES), part.stat().st_size
+    while True:
+        try:
+            _transfer(client, url, part, unpacked)
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            if (size := part.stat().st_size) > most:
+                pauses, most = iter(PAUSES), size
+            if not may_pass(error) or (pause := next(pauses, None)) is None:
+                kept = f" The first {size:,} bytes are kept for the next run." if size else ""
+                raise StcurateError(f"{url}: {explain(error)}.{kept}") from None
+            time.sleep(pause)
+        else:
+            return
+
+
+def _transfer(client: httpx2.Client, url: str, part: Path, unpacked: bool) -> None:
+    have, version = part.stat().st_size, part.with_suffix(".version")
+    headers = {"Range": f"bytes={have}-"} if have else {}
+    if have and version.exists() and (tag := version.read_text("ascii")):
+        headers["If-Range"] = tag  # a file that has changed since is sent whole
+    with client.stream("GET", url, headers=headers) as response:
+        span = re.fullmatch(r"bytes (?:(\d+)-\d+|\*)/(\d+|\*)", response.headers.get("content-range", ""))
+        if have and response.status_code == 416 and span and span[2] == str(have):
+            return
+        if response.status_code == 416 or (
+            response.status_code == 206 and not (span and span[1] == str(have))
+        ):
+            part.write_bytes(b"")
+            raise httpx2.RemoteProtocolError("the server sent another range than was asked for")
+        response.raise_for_status()
+        if response.status_code == 206 and span:
+            total = int(span[2]) if span[2].isdigit() else None
+        else:
+            if "html" in response.headers.get("content-type", "") and have:  # keep the bytes so far
+                raise httpx2.HTTPError("the server sent a web page instead of the rest of the file")
+            length = response.headers.get("content-length", "")
+            have, total = 0, int(length) if length.isdigit() else None
+        if total:
+            require_space(part.parent, total - have + total * unpacked, "It")
+        with open(part, "ab" if have else "wb") as file:
+            version.write_text(_version(response), "ascii", "ignore")
+            with progress.bar(part.stem, total and (total - have) // MB, "MB") as advance:
+                for chunk in response.iter_raw():
+                    file.write(chunk)
+                    advance((have + len(chunk)) // MB - have // MB)
+                    have += len(chunk)
+        if total and have < total:
+            raise httpx2.RemoteProtocolError("the connection was cut")
+
+
+def _version(response: httpx2.Response) -> str:
+    tag: str = response.headers.get("etag", "")
+    return tag if tag.startswith('"') else response.headers.get("last-modified", "")  # a weak tag won't do
+
+
+def verify(file: Path, entry: Download) -> None:
+    hashes = {name: hashlib.new(name, usedforsecurity=False) for name in entry.checksums}
+    with file.open("rb") as stream:
+        start = stream.read(1024)
+        if not start:
+            raise BadFileError("It is empty.")
+        if re.match(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html|head|body|script|!--|\?xml)", start, re.I):
+            raise BadFileError("It is a web page, such as a login or error page, and not the file.")
+        if hashes:
+            stream.seek(0)
+            with progress.bar(f"Verifying {entry.file}", file.stat().st_size // MB, "MB") as advance:
+                while block := stream.read(MB):
+                    for digest in hashes.values():
+                        digest.update(block)
+                    advance(len(block) // MB)
+    for name, expected in entry.checksums.items():
+        if (found := hashes[name].hexdigest()) != expected:
+            raise BadFileError(f"Its {name} checksum is {found}, and should be {expected}.")
+    if entry.file.endswith(".json") and not hashes:
+        try:
+            read_json(file, msgspec.Raw)
+        except AnnotationError:
+            raise BadFileError("It is cut short, or is not JSON.") from None
