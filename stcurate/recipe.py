@@ -13,6 +13,7 @@ from stcurate.settings import Overrides, Settings, Table, bundled, merged, overr
 
 Count = Annotated[int, Meta(ge=0, le=1 << 62)]
 Share = Annotated[float, Meta(ge=0, le=0.5)]
+Probability = Annotated[float, Meta(ge=0, le=1)]
 
 
 class Rules(Settings, frozen=True, kw_only=True):
@@ -54,6 +55,21 @@ class Match(Settings, frozen=True, kw_only=True):
         return self.leaks and not self.only
 
 
+class Detect(Settings, frozen=True, kw_only=True):
+    """Words in unlabeled photos. Only the first five shape what is detected; the rest are rules."""
+
+    weights: str = ""  # a folder; by default STCURATE_WEIGHTS, or else the Hugging Face hub
+    device: Literal["auto", "cuda", "mps", "cpu"] = "auto"
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    short_side: Annotated[int, Meta(ge=32, le=4096)] = 736  # smaller photos are enlarged to it
+    max_pixels: Annotated[int, Meta(ge=1024, le=32_000_000)] = 3_000_000  # larger ones are shrunk
+    min_score: Probability = 0.5
+    min_confidence: Probability = 0.7
+    min_side: Count = 8
+    max_per_text: Count = 0  # 0: any
+    pseudo_labels: Probability = 0.0  # words this confident form a training set; 0: none
+
+
 class Input(Settings, frozen=True, kw_only=True):
     """A user's own data."""
 
@@ -79,6 +95,7 @@ class Recipe(Settings, frozen=True, kw_only=True):
     select: Select = Select()
     crop: Crop = Crop()
     match: Match = Match()
+    detect: Detect = Detect()
 
 
 def bundled_recipes() -> dict[str, Path]:
@@ -112,6 +129,8 @@ def _resolved(file: Path, children: tuple[Path, ...]) -> Table:
     recipe = validated(table, Recipe, str(file))
     for own in table.get("inputs", ()):
         own["path"] = str(file.parent / Path(own["path"].replace("\\", "/")).expanduser())
+    if recipe.detect.weights:
+        table["detect"]["weights"] = str(file.parent / Path(recipe.detect.weights).expanduser())
     if not recipe.extends:
         return table
     return merged(_resolved(_find(recipe.extends, file.parent), (*children, file.resolve())), table)

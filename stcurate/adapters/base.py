@@ -57,6 +57,7 @@ class Part:
     dont_care: str = ""  # a pattern; see `catalogue.Source`
     own: bool = False  # a user's data, not a source in the catalogue
     benchmark: bool = False
+    detected: bool = False  # its words were found by the detector
     variant: str = ""  # a pattern for the labels that belong to the benchmark
     has_images: bool = True  # a dry run goes on without them
     hold_out: tuple[str, ...] = ()  # the splits that are taken from it

@@ -145,10 +145,10 @@ class Graph:
 
     def _after_conv(self, step: Step) -> None:
         """Let a convolution apply the activation that follows it."""
-        if step.operator in ("Relu", "Gelu") and not step.options:
-            if conv := self._feeding_conv(step.inputs[0]):
-                step.options = conv.options | {"activation": step.operator}
-                step.operator, step.inputs = "Conv", conv.inputs
+        plain = step.operator in ("Relu", "Gelu") and not step.options
+        if plain and (conv := self._feeding_conv(step.inputs[0])):
+            step.options = conv.options | {"activation": step.operator}
+            step.operator, step.inputs = "Conv", conv.inputs
 
 
 def _tensor(stored: onnx.TensorProto, path: Path) -> Tensor:

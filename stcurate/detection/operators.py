@@ -15,6 +15,8 @@ from stcurate.errors import StcurateError
 Ints = Sequence[int]
 Axes = Tensor | Ints | None  # an input in later operator sets, an attribute in earlier ones
 
+_ONEDNN = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
 
 def _ints(values: Axes) -> list[int]:
     return values.tolist() if isinstance(values, Tensor) else list(values or ())
@@ -44,14 +46,14 @@ def _conv(x: Tensor, weight: Tensor, bias: Tensor | None = None, **options: Any)
     x, pads = _padded(x, weight.shape[2:], options)
     strides, dilations = options.get("strides", [1, 1]), options.get("dilations", [1, 1])
     groups, activation = options.get("group", 1), options.get("activation")
-    if weight.is_mkldnn:
-        after = (activation or "none").lower(), [], "none" if activation == "Gelu" else ""
-        fused: Tensor = torch.ops.mkldnn._convolution_pointwise.default(
-            x, weight, bias, pads, strides, dilations, groups, *after
-        )
-        return fused
     if x.shape[2:] == weight.shape[2:] == (1, 1) and (groups, *pads) == (1, 0, 0):
         y = functional.linear(x.flatten(1), weight.flatten(1), bias)[..., None, None]
+    elif x.is_cpu and x.dtype == torch.bfloat16 and _ONEDNN:  # the operator that torch.compile would call
+        after = (activation or "none").lower(), [], "none" if activation == "Gelu" else ""
+        y = torch.ops.mkldnn._convolution_pointwise.default(
+            x, weight, bias, pads, strides, dilations, groups, *after
+        )
+        activation = None
     else:
         y = functional.conv2d(x, weight, bias, strides, pads, dilations, groups)
     return OPERATORS[activation](y) if activation else y

@@ -9,7 +9,7 @@ import onnx
 import torch
 from torch import Tensor
 
-from stcurate.detection.graph import Graph, Step
+from stcurate.detection.graph import Graph
 from stcurate.detection.operators import OPERATORS
 
 Runner = Callable[[Tensor], Tensor]
@@ -27,16 +27,12 @@ class TorchRunner:
     def __init__(self, graph: Graph, device: torch.device, dtype: torch.dtype) -> None:
         self.input, self.output, self.steps = graph.input, graph.output, graph.steps
         self.constants: dict[str, Tensor | None] = {"": None}  # an optional input that is left out
-        pooled: set[str] = set()  # one pixel wide: oneDNN would lay their weights out anew on each call
         for step in self.steps:
-            if step.operator in ("GlobalAveragePool", "ReduceMean") or pooled >= _varying(step, graph):
-                pooled.add(step.output)
-            for name in set(step.inputs) & set(graph.constants):
+            for name in filter(graph.constants.__contains__, step.inputs):
                 constant = graph.constants[name]
                 if constant.is_floating_point() and step.operator != "Resize":
-                    constant = constant.to(device, dtype)
-                if step.operator == "Conv" and name == step.inputs[1] and step.inputs[0] not in pooled:
-                    constant = _laid_out(constant, step)
+                    layout = torch.channels_last if constant.ndim == 4 else torch.preserve_format
+                    constant = constant.to(device, dtype, memory_format=layout)
                 self.constants[name] = constant
         self.calls = [partial(OPERATORS[step.operator], **step.options) for step in self.steps]
         last_use = {name: at for at, step in enumerate(self.steps) for name in step.inputs}
@@ -52,26 +48,6 @@ class TorchRunner:
             for name in spent:
                 del values[name]
         return result
-
-
-def _varying(step: Step, graph: Graph) -> set[str]:
-    return {name for name in step.inputs if name not in graph.constants}
-
-
-def _laid_out(weight: Tensor, conv: Step) -> Tensor:
-    """A convolution's weights as its device wants them. oneDNN's layout also lets it fuse activations."""
-    weight = weight.contiguous(memory_format=torch.channels_last)
-    if not (weight.is_cpu and weight.dtype == torch.bfloat16 and torch.backends.mkldnn.is_available()):
-        return weight
-    if not torch.ops.mkldnn._is_mkldnn_bf16_supported():
-        return weight
-    groups = conv.options.get("group", 1)
-    strides, dilations = conv.options.get("strides", [1, 1]), conv.options.get("dilations", [1, 1])
-    size = [1, weight.shape[1] * groups, 64, 64]
-    packed: Tensor = torch.ops.mkldnn._reorder_convolution_weight(
-        weight, conv.options.get("pads", [0, 0])[:2], strides, dilations, groups, size
-    )
-    return packed
 
 
 class OnnxRunner:

@@ -1,16 +1,34 @@
 """From the recogniser's frames to text, and to the places where a line parts into words."""
 
+from itertools import pairwise
+from statistics import fmean, median
 from typing import NamedTuple
 
 import cv2
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from stcurate.detection.lines import Line
 from stcurate.images import Pixels
 
 HEIGHT = 48  # of the recogniser's input
 STRIDE = 8  # its pixels to a frame
 _MAX_WIDTH = 4096
+
+_SPACE = 0.1  # the recogniser seldom prefers a space to nothing, so this much probability parts words
+# Lines are read with a margin that crops do not need. These are shares of a line's height.
+_INSET = 0.1  # above and below
+_START, _END = 0.08, 0.12
+_GAP = 0.04  # on either side of the middle of a space
+_LAG = 0.08  # how far right of a character's middle the recogniser reports it
+
+
+class Word(msgspec.Struct, array_like=True, gc=False):
+    polygon: list[float]
+    score: float  # the detector's, for the whole line
+    text: str | None  # None where it was not read
+    confidence: float | None
 
 
 class Frames(NamedTuple):
@@ -49,3 +67,38 @@ def characters(frames: Frames) -> list[Character]:
         elif text.strip():
             found.append(Character(text, at, at, sureness))
     return found
+
+
+def unread(line: Line) -> Word:
+    return Word(line.outline(0, 1, 0), line.score, None, None)
+
+
+def split_line(line: Line, width: int, frames: Frames) -> list[Word]:
+    """The words of a line, given the `width` that it has in its strip."""
+    groups: list[list[Character]] = []
+    for character in characters(frames):
+        if groups and frames.space[groups[-1][-1].last + 1 : character.first].max(initial=0) < _SPACE:
+            groups[-1].append(character)
+        else:
+            groups.append([character])
+    if not groups:
+        return [Word(line.outline(0, 1, 0), line.score, "", 0.0)]
+
+    middles = [[(c.first + c.last + 1) * STRIDE / 2 - _LAG * HEIGHT for c in group] for group in groups]
+    # Across a wide space, a word ends about one character beyond the middle of its last.
+    pitch = median([b - a for word in middles for a, b in pairwise(word)] or [HEIGHT / 2])
+    edges = [_START * HEIGHT]
+    for before, after in pairwise(middles):
+        reach = min((after[0] - before[-1]) / 2 - _GAP * HEIGHT, pitch)
+        edges += [before[-1] + reach, after[0] - reach]
+    edges.append(width - _END * HEIGHT)
+    shares = np.maximum.accumulate(np.clip(edges, 0, width) / width).reshape(-1, 2).tolist()
+    return [
+        Word(
+            line.outline(start, end, _INSET),
+            line.score,
+            "".join(character.text for character in group),
+            fmean(character.sureness for character in group),
+        )
+        for (start, end), group in zip(shares, groups, strict=True)
+    ]

@@ -166,7 +166,7 @@ def _refuse_broken(rows: pd.DataFrame, part: Part) -> None:
     bad = rows[rows["reason"].isin(reasons)].drop_duplicates("file")
     if bad.empty:
         return
-    images = rows.loc[rows["slot"] >= 0, "file"].nunique()
+    images = rows.loc[(rows["slot"] >= 0) | part.detected, "file"].nunique()
     if part.promised or len(bad) > max(_TOLERATED, images / 100):
         examples = "".join(
             f"\n  {part.root / str(row.image)}: {row.reason}" for row in bad.head(5).itertuples()

@@ -12,6 +12,7 @@ from stcurate.errors import StcurateError
 from stcurate.pipeline import destination, notes
 from stcurate.pipeline.cache import Cache, Crops
 from stcurate.pipeline.cut import cut
+from stcurate.pipeline.detect import cap_repeats, detect, photo_notes
 from stcurate.pipeline.match import match
 from stcurate.pipeline.packs import DamagedPackError
 from stcurate.pipeline.parse import parse
@@ -60,6 +61,7 @@ def build(
     with start_engine(workers) as engine:
         plan = make_plan(recipe, Path(raw), only=_listed(only), available=available, dry_run=dry_run)
         if dry_run:
+            plan.parts = detect(plan.parts, recipe.detect, engine, None)
             rows, info, _ = _screen_and_split(recipe, plan, engine, None)
             select(rows, plan.parts, recipe)
             _count(rows, info, None)
@@ -79,9 +81,11 @@ def _build_into(out: Path, recipe: Recipe, plan: Plan, engine: Engine, replace: 
         destination.refuse_other_build(out, last, recipe.name, {p.source for p in plan.parts if p.written})
     last_sets = last.sets if last else []
     cache = Cache(out, last_sets)
+    plan.parts = detect(plan.parts, recipe.detect, engine, out)
     try:
         rows, info, crops = _screen_and_split(recipe, plan, engine, cache)
         match(rows, plan.parts, recipe.match, crops, engine)
+        info.notes += cap_repeats(rows, recipe.detect)
         select(rows, plan.parts, recipe)
         members = _count(rows, info, crops)
         if not members:
@@ -116,7 +120,7 @@ def _screen_and_split(
         parts=part_infos,
         left_out=plan.left_out,
         unguarded=plan.unguarded,
-        notes=[*remarks, *notes.photo_size_notes(rows)],
+        notes=[*remarks, *notes.photo_size_notes(rows), *photo_notes(rows)],
         credits=notes.credits(parts),
     )
     info.inputs = hashing.digest(info, crops.entries["stamp"].tobytes())

@@ -49,9 +49,12 @@ def screen_sizes(rows: pd.DataFrame, parts: Sequence[Part], recipe: Recipe) -> N
     """The rules on size. They run again once images have given the sizes of pre-cut and clamped crops."""
     width, height = rows["width"].to_numpy(), rows["height"].to_numpy()
     ruled = ~by_part(rows, [part.benchmark for part in parts]) & (width > 0)
-    if recipe.rules.drop_vertical:  # one or two characters are taller than wide even when upright
-        drop(rows, ruled & (height > width) & ~(rows["label"].str.len() <= 2), "vertical")
-    drop(rows, ruled & (np.minimum(width, height) < recipe.rules.min_side), "too_small")
+    detected = by_part(rows, [part.detected for part in parts])
+    # One or two characters are taller than wide even when upright, but only a label can vouch for that.
+    labelled_tall = recipe.rules.drop_vertical & ~(rows["label"].str.len() <= 2)
+    drop(rows, ruled & (height > width) & (detected | labelled_tall), "vertical")
+    least = np.maximum(recipe.rules.min_side, detected * recipe.detect.min_side)
+    drop(rows, ruled & (np.minimum(width, height) < least), "too_small")
 
 
 def quadrilaterals(rows: pd.DataFrame) -> np.typing.NDArray[np.float32]:

@@ -22,7 +22,7 @@ from stcurate.store.datasets import find_sets
 from stcurate.store.manifest import REASONS
 from stcurate.store.records import Reader, image_key
 
-AFTER_SPLIT = ("leak", "shared_photo", "duplicate", "not_selected")
+AFTER_SPLIT = ("leak", "shared_photo", "duplicate", "repeated_text", "not_selected")
 _MEASURED = 5_000  # images whose size is read, where no manifest has them all
 
 

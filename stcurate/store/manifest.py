@@ -38,6 +38,12 @@ SCHEMA = pa.schema(
 REASONS = {
     "not_in_variant": "not part of this variant of the benchmark",
     "bad_annotation": "a line of the source's label file that cannot be read",
+    "dead_link": "a listed photo that is not on disk: its link is dead, or was not fetched",
+    "borrowed_photo": "from a part of the source that repeats a labeled dataset",
+    "not_detected": "an unlabeled photo, in which a dry run seeks no words",
+    "no_text": "an unlabeled photo in which no word was found",
+    "low_score": "the detector is less sure of its line than the recipe asks",
+    "low_confidence": "the recogniser is less sure of its text than the recipe asks",
     "dont_care": "marked as illegible or to be ignored",
     "empty_label": "no text",
     "charset": "characters outside the recipe's set",
@@ -51,6 +57,7 @@ REASONS = {
     "leak": "the same pixels as a crop in a more protected split",
     "shared_photo": "its photo gives words to a more protected split",
     "duplicate": "the same pixels as another crop in its split",
+    "repeated_text": "a detected text that has reached the recipe's cap",
     "not_selected": "sound, but left out by the recipe's selection or by --only",
 }
 

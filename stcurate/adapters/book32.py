@@ -1,0 +1,71 @@
+"""Book32: a listing of book covers, each of which is fetched from its own URL. They have no word labels."""
+
+import csv
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from stcurate.adapters.base import Absent, Annotations, Record
+from stcurate.adapters.folder import Folder
+from stcurate.errors import AnnotationError
+
+_FULL = "book32-listing.csv"
+_PARTIAL = ("book30-listing-train.csv", "book30-listing-test.csv")
+
+
+class _Cover(NamedTuple):
+    name: str
+    url: str
+    path: str  # where it is, or else where it belongs
+    on_disk: bool
+
+
+def read(folder: Folder, part: str) -> Annotations:
+    listings = _listings(folder)
+    records = (
+        Record(cover.path, None, photo=f"book32/{cover.name}", reason=None if cover.on_disk else "dead_link")
+        for cover in _covers(folder, listings)
+    )
+    return Annotations(records, " and ".join(listing.name for listing in listings))
+
+
+def linked_files(folder: Folder) -> Iterator[tuple[str, str]]:
+    """Each cover's URL, and its path below the source's folder."""
+    return ((cover.url, cover.path) for cover in _covers(folder, _listings(folder)))
+
+
+def _listings(folder: Folder) -> list[Path]:
+    if full := folder.optional(_FULL):
+        return [full]
+    if partial := list(filter(None, map(folder.optional, _PARTIAL))):
+        return partial
+    raise Absent(f"no {_FULL}")
+
+
+def _covers(folder: Folder, listings: list[Path]) -> Iterator[_Cover]:
+    places: dict[str, str] = {}
+    for place in folder.holding("*.jpg"):
+        places = dict.fromkeys(folder.names(place, "*.jpg"), folder.prefix(place)) | places
+    seen = set()
+    for listing in listings:
+        for name, url, category in _rows(listing):
+            if name not in seen:
+                seen.add(name)
+                yield _Cover(name, url, places.get(name, f"{category}/") + name, name in places)
+
+
+def _rows(listing: Path) -> Iterator[tuple[str, str, str]]:
+    with listing.open(encoding="utf-8-sig", errors="replace", newline="") as file:  # titles are not all UTF-8
+        rows = csv.reader(file)
+        try:
+            for row in rows:
+                if not "".join(row).strip():
+                    continue
+                if len(row) != 7 or not row[2].startswith(("http://", "https://")):
+                    raise csv.Error("expected seven fields between commas, the third a URL")
+                _, name, url, _, _, _, category = row
+                if any(not step.strip(". ") or set(step) & set("/\\:\0") for step in (name, category)):
+                    raise csv.Error(f"'{category}' and '{name}' cannot name a folder and a file in it")
+                yield name, url, category
+        except csv.Error as error:
+            raise AnnotationError(f"{listing}:{rows.line_num}: {error}. Download it again.") from None

@@ -1,0 +1,42 @@
+"""Book32, TextVQA and ST-VQA in miniature: a few photos each, since each costs a pass of the detector."""
+
+import json
+
+from stcurate.drawn.easel import Easel
+from stcurate.drawn.words import random_text
+
+
+def _photos(easel: Easel, names: list[str]) -> None:
+    for name in names:
+        easel.scene(name, [random_text(easel.rng) for _ in range(6)])
+
+
+def _count(easel: Easel) -> int:
+    return max(easel.words // 40, 1)
+
+
+def book32(easel: Easel) -> None:
+    category, rows = "Cookbooks, Food & Wine", ""
+    names = [f"{number:010}.jpg" for number in range(1, _count(easel) + 3)]
+    _photos(easel, [f"{category}/{name}" for name in names[:-1]])  # the last link is dead
+    for name in names:
+        url = f"http://covers.invalid/{name}"
+        rows += f'"{int(name[:-4])}","{name}","{url}","The ""Café"" Book","","8","{category}"\n'
+    easel.write("Task2/book32-listing.csv", rows, "latin-1")
+
+
+def textvqa(easel: Easel) -> None:
+    for part, folder in (("train", "train_images"), ("test", "test_images")):
+        ids = [f"{easel.rng.getrandbits(64):016x}" for _ in range(_count(easel))]
+        _photos(easel, [f"{folder}/{key}.jpg" for key in ids])
+        questions = [{"image_id": key, "question": "what does the sign say?"} for key in ids * 2]
+        easel.write(f"TextVQA_0.5.1_{part}.json", json.dumps({"dataset_type": part, "data": questions}))
+
+
+def stvqa(easel: Easel) -> None:
+    names = [f"VisualGenome/1/{number}.jpg" for number in range(_count(easel))]
+    borrowed = ["icdar/img_1.jpg", "coco-text/COCO_train2014_000000999999.jpg"]
+    _photos(easel, [*names, "imageNet/n01_1.JPEG", *borrowed])
+
+
+LAYOUTS = {layout.__name__: layout for layout in (book32, textvqa, stvqa)}
