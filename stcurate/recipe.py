@@ -70,7 +70,7 @@ class Detect(Settings, frozen=True, kw_only=True):
     pseudo_labels: Probability = 0.0  # words this confident form a training set; 0: none
 
 
-class Input(Settings, frozen=True, kw_only=True):
+class Input(Settings, frozen=True, kw_only=True, omit_defaults=True):
     """A user's own data."""
 
     path: str

@@ -15,6 +15,10 @@ from stcurate.cli.reviewing import Dataset
 commands = typer.Typer()
 
 
+def _own(metavar: str, text: str) -> object:
+    return Option(metavar=metavar, help=text, rich_help_panel="How to read own data")
+
+
 @commands.command()
 def build(
     recipe: Annotated[str | None, Option(metavar="NAME|FILE", help="What to build.")] = None,
@@ -26,6 +30,14 @@ def build(
     available: Annotated[bool, Option("--available", help="Build the sources that are on disk.")] = False,
     inputs: Annotated[list[Path] | None, Option("--from", help="Your own data; repeatable.")] = None,
     against: Annotated[list[Path] | None, Option(help="A further test set to guard; repeatable.")] = None,
+    encoding: Annotated[str | None, _own("NAME", "Of the label files, if not UTF-8.")] = None,
+    columns: Annotated[str | None, _own("IMAGE,LABEL", "A table's columns, by name or number.")] = None,
+    remap: Annotated[str | None, _own("OLD=NEW", "Replace the start of each image's path.")] = None,
+    format: Annotated[
+        str | None, _own("KIND", "A list's quotes: plain or quoted. Images with no labels: photos or crops.")
+    ] = None,
+    split: Annotated[str | None, _own("NAME", "Put all of --from in train, val, test or unlabeled.")] = None,
+    exif: Annotated[str | None, _own("FRAME", "Outlines are on the upright or the stored pixels.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the funnel and write nothing.")] = False,
     replace: Annotated[bool, Option("--replace", help="Replace a build of something else.")] = False,
     overrides: Annotated[
@@ -35,6 +47,14 @@ def build(
 ) -> None:
     """Turn raw datasets into LMDBs."""
     start = time.monotonic()
+    own = {
+        "encoding": encoding,
+        "columns": columns,
+        "remap": remap,
+        "format": format,
+        "split": split,
+        "exif": exif,
+    }
     made = stcurate.build(
         recipe,
         raw=raw,
@@ -43,6 +63,7 @@ def build(
         available=available,
         inputs=inputs or (),
         against=against or (),
+        read_as={key: value for key, value in own.items() if value is not None},
         dry_run=dry_run,
         replace=replace,
         overrides=overrides or (),

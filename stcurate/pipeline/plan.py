@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import import_module
-from itertools import chain, count, islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,7 +37,8 @@ class _Wanted(NamedTuple):
 
 def make_plan(recipe: Recipe, raw: Path, *, only: Sequence[str], available: bool, dry_run: bool) -> Plan:
     """Stop, with one list of all that is missing, unless `only` or `available` excuse it."""
-    own = _own_parts(recipe)
+    plan = Plan()
+    own = _own_parts(recipe, plan.notes)
     wanted = list(_wanted(recipe))
     names = {want.source.name for want in wanted} | {part.source for part in own}
     if not names:
@@ -48,7 +49,6 @@ def make_plan(recipe: Recipe, raw: Path, *, only: Sequence[str], available: bool
     chosen = set(only) or names
     guards = _guarded_sources(recipe, chosen, names)
 
-    plan = Plan()
     required = {want.source.name for want in wanted if want.variant and not want.variant.optional}
     folders = {want.source.name: Folder(raw / want.source.name) for want in wanted}
     for source, name, variant in wanted:
@@ -139,19 +139,14 @@ def _public_part(
     return replace(part, written=("val",)) if _only_validates(recipe, source) else part
 
 
-def _own_parts(recipe: Recipe) -> list[Part]:
+def _own_parts(recipe: Recipe, notes: list[str]) -> list[Part]:
     if not recipe.inputs:
         return []
-    from stcurate.adapters.own import read_input
+    from stcurate.adapters.own import read_inputs
 
     public = {want.source.name for want in _wanted(recipe)} | set(recipe.benchmarks)
-    parts: list[Part] = []
-    for spec in recipe.inputs:
-        taken = {(part.split, part.set.lower()) for part in parts}
-        for part in read_input(spec):
-            names = chain([part.set], (f"{part.set}-{number}" for number in count(2)))
-            name = next(n for n in names if n.lower() not in public and (part.split, n.lower()) not in taken)
-            parts.append(replace(part, source=name, set=name, own=True, benchmark=part.split == "test"))
+    parts, remarks = read_inputs(recipe.inputs, public)
+    notes += remarks
     if not any(part.split == "val" for part in parts):
         for part in parts:
             part.hold_out = ("val",) if part.split == "train" else ()

@@ -1,6 +1,6 @@
 """A build, from top to bottom."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -22,7 +22,7 @@ from stcurate.pipeline.screen import screen, screen_sizes
 from stcurate.pipeline.split import select, split
 from stcurate.pipeline.write import Members, number_samples, write
 from stcurate.recipe import Input, Recipe, load_recipe
-from stcurate.settings import Overrides
+from stcurate.settings import Overrides, validated
 from stcurate.store import publish
 from stcurate.store.builds import BUILDS, Build, BuildInfo
 
@@ -38,6 +38,7 @@ def build(
     available: bool = False,
     inputs: Paths = (),
     against: Paths = (),
+    read_as: Mapping[str, str] | None = None,
     dry_run: bool = False,
     replace: bool = False,
     overrides: Overrides = (),
@@ -46,6 +47,7 @@ def build(
     """Build a recipe into `out`. The arguments are the options of `stcurate build`.
 
     `inputs` is `--from`, and `overrides` is `--set`, as `{"rules.max_length": 30}` or `["key=value"]`.
+    `read_as` holds the options for own data, as in `{"encoding": "gbk", "remap": "C:/data/="}`.
     """
     own = [Input(path=str(path)) for path in _listed(inputs)]
     if recipe is None and not own:
@@ -55,7 +57,7 @@ def build(
     own += [Input(path=str(path), split="test") for path in _listed(against)]
     if not isinstance(recipe, Recipe):
         recipe = load_recipe(recipe or "custom", overrides)
-    recipe = msgspec.structs.replace(recipe, inputs=(*recipe.inputs, *own))
+    recipe = msgspec.structs.replace(recipe, inputs=_read_as([*recipe.inputs, *own], read_as or {}))
     out = Path(out or BUILDS / recipe.name)
 
     with start_engine(workers) as engine:
@@ -73,6 +75,12 @@ def build(
 
 def _listed(paths: Paths) -> list[str]:
     return [str(paths)] if isinstance(paths, Path | str) else [str(path) for path in paths]
+
+
+def _read_as(inputs: Sequence[Input], options: Mapping[str, str]) -> tuple[Input, ...]:
+    """The options serve each input that does not set them itself."""
+    tables = (dict(options) | msgspec.to_builtins(spec) for spec in inputs)
+    return tuple(validated(table, Input, "own data") for table in tables)
 
 
 def _build_into(out: Path, recipe: Recipe, plan: Plan, engine: Engine, replace: bool) -> BuildInfo:

@@ -13,7 +13,8 @@ import msgspec
 from stcurate.limits import MAX_IMAGE_BYTES
 from stcurate.store.records import DATA_FILE, Reader
 
-Container = Literal["files", "lmdb", "parquet", "labelme"]
+# "crops" are files too, but unlabeled ones that need no detector.
+Container = Literal["files", "crops", "lmdb", "parquet", "labelme"]
 MISSING = 0
 _READ = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 
@@ -147,4 +148,4 @@ def _group(path: bytes, stamp: int, group: int) -> Any:
 def open_images(root: Path | str, container: Container) -> Images:
     if container == "lmdb":
         return LmdbImages(Path(root))
-    return {"files": Files, "labelme": LabelMeImages, "parquet": ParquetImages}[container](Path(root))
+    return {"labelme": LabelMeImages, "parquet": ParquetImages}.get(container, Files)(Path(root))

@@ -10,6 +10,8 @@ from stcurate.errors import StcurateError
 from stcurate.store.builds import Build, is_build, open_build
 from stcurate.store.records import DATA_FILE
 
+EXPORT_FILE = "stcurate-export.json"  # lies at the top of an export
+
 _SPLIT_WORDS = {
     "unlabeled": {"unlabel", "unlabeled", "unlabelled"},
     "test": {"test", "testing", "testset", "eval", "evaluation", "benchmark", "benchmarks"},
@@ -29,6 +31,8 @@ def stated_split(relative: PurePath) -> str | None:
     """The split that a path's outermost telling word states: `training/MJ/MJ_test` is for training."""
     words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", str(relative)).lower())
     stated = [SPLIT_OF_WORD[word] for word in words if word in SPLIT_OF_WORD]
+    if relative.parts[:1] == ("train_data",):  # where PaddleOCR keeps every split
+        stated = stated[1:] or stated
     return "unlabeled" if "unlabeled" in stated else next(iter(stated), None)
 
 
@@ -75,4 +79,5 @@ def find_sets(path: Build | Path | str | None = None) -> list[StoredSet]:
 
 def _name(folder: PurePath) -> str:
     """The innermost folder that says more than a split: `ArT` in `train/real/ArT/train`."""
-    return next((part for part in reversed(folder.parts) if part.lower() not in SPLIT_OF_WORD), folder.name)
+    plain = (re.sub(r"^textrecog_|\.lmdb$", "", part.lower()) in SPLIT_OF_WORD for part in folder.parts)
+    return next(reversed([p for p, skip in zip(folder.parts, plain, strict=True) if not skip]), folder.name)

@@ -1,0 +1,88 @@
+"""Which column of a table, or key of an object, holds the image, the label and the split."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path, PurePath
+from typing import NamedTuple
+
+from stcurate.adapters.own.found import place
+from stcurate.errors import AnnotationError, StcurateError
+from stcurate.store.datasets import stated_split
+
+_IMAGE = re.compile(r"(image|img|file|crop|photo|picture)?(file)?(path|name|id)?s?")
+_LABELS = re.compile(r"(text|word|transcription|transcript|groundtruth|gt|identity|label|annotation)s?")
+
+
+class Columns(NamedTuple):
+    image: int
+    label: int | None  # None in a list of images alone
+    split: int | None = None
+    set: int | None = None  # counts only beside a split
+    rest: bool = False  # the label runs on to the end of its line
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def label_columns(header: Sequence[str]) -> list[int]:
+    return [at for at, name in enumerate(header) if _LABELS.fullmatch(_plain(name))]
+
+
+def image_columns(header: Sequence[str]) -> list[int]:
+    return [at for at, name in enumerate(header) if _plain(name) and _IMAGE.fullmatch(_plain(name))]
+
+
+def is_header(cells: Sequence[str]) -> bool:
+    return bool(image_columns(cells) and label_columns(cells))
+
+
+def choose(header: Sequence[str], width: int, image: int | None, asked: str, where: str) -> Columns:
+    """`image` is the column that holds file names, if one does. `asked` is --columns."""
+    known = {_plain(name): at for at, name in enumerate(header)}
+    split = known.get("split")
+    group = None if split is None else known.get("set")
+    if asked:
+        first, last = (name.strip() for name in asked.split(","))
+        rest = re.fullmatch(r"\d+-", last) is not None
+        image, label = (_named(name, header, where) for name in (first, last.rstrip("-") if rest else last))
+        return Columns(image, label, split, group, rest)
+    if image is None:
+        image = next(iter(sorted(image_columns(header), key=lambda at: _plain(header[at]) == "id")), 0)
+    unnamed = {at for at, name in enumerate(header) if not name.strip()}  # such as pandas's index
+    others = [at for at in range(width) if at not in (image, split, group) and at not in unnamed]
+    labels = [at for at in label_columns(header) if at != image] or others
+    if len(labels) > 1:
+        shown = f"columns {', '.join(map(repr, header[:20]))}" if header else f"{width} columns and no header"
+        raise AnnotationError(
+            f"{where}: {shown}, so it is not clear which holds the label. Name the image's and the label's, "
+            f"as in --columns {image + 1},{labels[0] + 1}, or {image + 1},{labels[0] + 1}- for the rest of the line."
+        )
+    return Columns(image, labels[0] if labels else None, split, group)
+
+
+def _named(name: str, header: Sequence[str], where: str) -> int:
+    known = [cell.strip().lower() for cell in header]
+    if name.lower() in known:
+        return known.index(name.lower())
+    if re.fullmatch("[1-9][0-9]{0,3}", name):
+        return int(name) - 1
+    found = f"Its columns are {', '.join(map(repr, header[:20]))}" if header else "It has no header"
+    raise StcurateError(f"{where}: --columns: no column '{name}'. {found}; numbers count from 1.")
+
+
+@cache
+def _stated(cell: str) -> str | None:
+    return stated_split(PurePath(cell))
+
+
+def split_in(cell: object, group: object, file: Path, number: int, unit: str) -> str | None:
+    """What a row states, from its cells for the split and the set."""
+    if split := _stated(str(cell)):
+        return f"{split}/{group}" if group else split
+    if not str(cell or "").strip():
+        return None
+    raise AnnotationError(
+        f"{place(file, number, unit)}: the split {str(cell)[:40]!r} is none of train, val, test and unlabeled."
+    )

@@ -1,0 +1,171 @@
+"""Where the images are that a label file names."""
+
+import os
+import posixpath
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path, PurePath
+
+from stcurate.adapters.folder import is_litter
+from stcurate.adapters.own import names
+from stcurate.errors import AnnotationError
+from stcurate.images import SUFFIXES
+from stcurate.store.datasets import stated_split
+
+_MAX_FOLDERS = 500  # that are searched for a list's images
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES)
+
+
+def is_absolute(name: str) -> bool:
+    return name[:1] == "/" or name[1:3] == ":/"
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+class Contents:
+    """The names in one folder. Lists made on Windows and macOS may spell them in another case or form."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self.names = {name.decode(errors="replace") for name in os.listdir(os.fsencode(path))}
+        except (OSError, ValueError):
+            self.names = set()
+        self._spellings: dict[str, str | None] | None = None
+
+    def find(self, name: str) -> str | None:
+        """The one entry that `name` can mean. An image may be named without its suffix."""
+        if name in self.names:
+            return name
+        if self._spellings is None:
+            self._spellings = {}
+            for entry in self.names:
+                for key in (entry, entry.rpartition(".")[0]) if is_image(entry) else (entry,):
+                    self._spellings[_folded(key)] = None if _folded(key) in self._spellings else entry
+        return self._spellings.get(_folded(name))
+
+    def image(self, stem: str) -> str | None:
+        """The image called `stem`; of several, the first by suffix."""
+        return next(filter(None, (self.find(stem + suffix) for suffix in SUFFIXES)), None)
+
+
+class Disk:
+    """Folders are listed once, which costs far less than asking for each image."""
+
+    def __init__(self) -> None:
+        self._contents: dict[Path, Contents] = {}
+
+    def contents(self, folder: Path) -> Contents:
+        if folder not in self._contents:
+            self._contents[folder] = Contents(folder)
+        return self._contents[folder]
+
+    def folder(self, base: Path, written: str) -> Contents:
+        """The folder that a list writes as `written`, with a slash at its end unless it is empty."""
+        if is_absolute(written) and "\0" not in written:
+            return self.contents(Path(os.path.realpath(base / os.fsdecode(written.encode()))))
+        for name in filter(None, written.split("/")):
+            spelt = name if name in (".", "..") else self.contents(base).find(name) or name
+            base = base.parent if name == ".." else base / os.fsdecode(spelt.encode())
+        return self.contents(base)
+
+    def has(self, base: Path, image: str) -> bool:
+        name = image.rpartition("/")[2]
+        return self.folder(base, image.removesuffix(name)).find(name) is not None
+
+    def base(self, file: Path, images: Sequence[str], split: str | None, within: Path) -> Path | None:
+        """The folder that the paths in `file` start from: its own, one above it, or else one near it."""
+
+        def best(folders: Sequence[Path]) -> list[Path]:
+            hits = [sum(self.has(folder, image) for image in images) for folder in folders]
+            most = max(hits, default=0)
+            return [folder for folder, count in zip(folders, hits, strict=True) if count == most > 0]
+
+        above = [file.parent, *islice(file.parent.parents, 3)]
+        if not any("/" in image for image in images):  # a bare name could be anyone's
+            above = [folder for folder in above if folder.is_relative_to(within)]
+        direct = best(above)[:1]
+        if direct and 2 * sum(self.has(direct[0], image) for image in images) > len(images):
+            return direct[0]
+        near = best([*direct, *(at for at in self._below(within) if _may_hold(at, within, split))])
+        return near[0] if direct and near[0] == direct[0] else nearest(file, near, split, within, images[0])
+
+    def _below(self, top: Path) -> Iterator[Path]:
+        waiting = [top]
+        for folder in islice(waiting, _MAX_FOLDERS):  # grows as it is read
+            yield folder
+            if len(folder.parts) - len(top.parts) < 3:
+                inside = (n for n in self.contents(folder).names if not is_image(n) and not is_litter(n))
+                waiting += filter(os.path.isdir, (folder / os.fsdecode(n.encode()) for n in sorted(inside)))
+
+    def holder(self, file: Path, stems: Sequence[str], split: str | None, within: Path) -> Path | None:
+        """The folder of the images that the label files beside `file` are named after."""
+
+        def hits(folder: Path) -> int:
+            return sum(self.contents(folder).image(stem) is not None for stem in stems)
+
+        if hits(file.parent):
+            return file.parent
+        counts = {at: hits(at) for at in self._below(within) if _may_hold(at, within, split)}
+        most = max(counts.values(), default=0)
+        return nearest(
+            file, [at for at, count in counts.items() if count == most > 0], split, within, stems[0]
+        )
+
+
+def _may_hold(folder: Path, within: Path, split: str | None) -> bool:
+    """Test labels never go with the images of a training folder, even if the names agree."""
+    return split is None or stated_split(folder.relative_to(within)) in (None, split)
+
+
+def nearest(file: Path, folders: list[Path], split: str | None, within: Path, image: str) -> Path | None:
+    """Of folders that all hold the images, the one named like the label file, of its split, or closest."""
+
+    def closeness(folder: Path) -> tuple[int, bool, bool]:
+        shared = len(Path(os.path.commonpath([folder, file])).parts)
+        alike = folder.name.lower() in (file.stem.lower(), file.parent.name.lower())
+        return shared, alike, split is not None and stated_split(folder.relative_to(within)) == split
+
+    ranked = sorted(folders, key=closeness, reverse=True)
+    if len(ranked) > 1 and closeness(ranked[0]) == closeness(ranked[1]):
+        first = Path(os.path.relpath(ranked[0], file.parent)).as_posix()
+        raise AnnotationError(
+            f"{file}: '{image}' is in both {ranked[0]} and {ranked[1]}. Say which is meant, "
+            f"as in --remap '={first}/'."
+        )
+    return ranked[0] if ranked else None
+
+
+def prefix(folder: Path, root: Path) -> str:
+    """What goes before a file name in `folder` to make a record's `image`."""
+    try:
+        return "" if folder == root else names.text(os.path.relpath(folder, root)) + "/"
+    except ValueError:  # another drive
+        return names.text(folder) + "/"
+
+
+def remapped(image: str, remap: str) -> str:
+    old, _, new = (side.replace("\\", "/") for side in remap.partition("="))
+    if image[: len(old)].lower() != old.lower():
+        return image
+    rest = image[len(old) :]
+    return (
+        posixpath.join(new, rest.lstrip("/")) if re.search("[/:]$|^$", old) or rest[:1] == "/" else new + rest
+    )
+
+
+def not_found(disk: Disk, file: Path, where: str, image: str) -> AnnotationError:
+    """The error for a list none of whose images exists, with the --remap that would find the first."""
+    parts = PurePath(image).parts if "\0" not in image else ()
+    hint = "If they lie elsewhere, say where, as in --remap 'OLD/PREFIX/=NEW/PREFIX/'."
+    for cut in reversed(range(1, min(len(parts), 32))):
+        if disk.has(file.parent, rest := "/".join(parts[cut:])) and image.endswith(rest):
+            hint = f"It is at '{rest}', so replace the prefix with --remap '{image.removesuffix(rest)}='."
+    return AnnotationError(f"{where}: no image '{image[:200]}', nor any other that these labels name. {hint}")

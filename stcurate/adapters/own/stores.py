@@ -1,0 +1,101 @@
+"""Formats that hold their images: LMDBs and Parquet files."""
+
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import lmdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from stcurate.adapters.base import Record
+from stcurate.adapters.own import columns
+from stcurate.adapters.own.found import Listing, Row
+from stcurate.adapters.own.structured import from_objects
+from stcurate.errors import AnnotationError
+from stcurate.limits import MAX_UNPACKED_BYTES
+from stcurate.recipe import Input
+from stcurate.store.containers import image_column
+from stcurate.store.records import Reader, image_key, label_key
+
+
+def has_labels(path: Path) -> bool:
+    try:
+        with Reader(path) as reader:
+            cursor = reader.txn.cursor()
+            return bool(cursor.set_range(b"label-") and cursor.key().startswith(b"label-"))
+    except lmdb.Error as error:
+        raise _damaged(path, error) from None
+
+
+def read_lmdb(path: Path, spec: Input, *, labeled: bool) -> Iterator[Record]:
+    """Every record that `num-samples` promises, and any that follow them or are numbered from 0."""
+    try:
+        with Reader(path) as reader:
+            get, exists, promised = reader.txn.get, reader.txn.cursor().set_key, len(reader)
+            if promised > reader.txn.stat()["entries"]:
+                raise _damaged(path, f"num-samples is {promised:,}, which is more than it has keys")
+            first = 0 if exists(image_key(0)) else 1
+            for index in count(first):
+                if index >= first + promised and not exists(image_key(index)):
+                    return
+                image, label = image_key(index).decode(), get(label_key(index)) if labeled else None
+                if label is None:
+                    yield Record(image, "" if labeled else None, reason="bad_annotation" if labeled else None)
+                else:
+                    yield Record(image, label.decode(spec.encoding))
+    except UnicodeDecodeError:
+        raise AnnotationError(
+            f"{path}: label {index} is not valid {spec.encoding}. Name its encoding, as in --encoding gbk."
+        ) from None
+    except lmdb.Error as error:
+        raise _damaged(path, error) from None
+
+
+def _damaged(path: Path, cause: object) -> AnnotationError:
+    return AnnotationError(f"{path}: a damaged LMDB: {cause}. `stcurate check` lists all faults.")
+
+
+def read_parquet(file: Path, spec: Input) -> tuple[Listing | None, bool]:
+    """The rows, and whether they hold their images, which are then named by their row's number."""
+    try:
+        with file.open("rb") as stream:
+            parquet = pq.ParquetFile(stream)
+            groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+            if any(group.total_byte_size > MAX_UNPACKED_BYTES for group in groups):
+                raise ValueError(f"a row group has over {MAX_UNPACKED_BYTES:,} bytes")
+            images = image_column(parquet.schema_arrow)
+            flat = [field.name for field in parquet.schema_arrow if _is_flat(field.type)]
+            table = parquet.read(flat)
+            table.validate(full=True)
+            total = parquet.metadata.num_rows
+    except (OSError, ValueError, pa.ArrowException) as error:
+        raise AnnotationError(f"{file}: cannot be read as Parquet: {error}. Write it again.") from None
+    objects = enumerate((row for batch in table.to_batches(4096) for row in batch.to_pylist()), 1)
+    if images is None:
+        return from_objects(file, spec, objects, "a Parquet list", "row"), False
+
+    header = [images.partition(".")[0], *flat]
+    labeled = bool(spec.columns or columns.label_columns(header))
+    chosen = columns.choose(header, len(header) if labeled else 1, 0, spec.columns, str(file))
+    label, split, group = (header[at] if at and at < len(header) else None for at in chosen[1:4])
+    if label is None and (labeled or set(flat) - {"id", "split", "set"}):
+        raise AnnotationError(
+            f"{file}: none of its columns ({', '.join(header)}) is known as a label. Name it, as in "
+            f"--columns {header[0]},NAME."
+        )
+    if label and pa.types.is_integer(table[label].type):
+        raise AnnotationError(f"{file}: '{label}' holds class numbers. Name a column of text with --columns.")
+
+    def rows() -> Iterator[Row]:
+        for number, row in objects if flat else ((n, {}) for n in range(1, total + 1)):
+            stated = split and columns.split_in(row[split], row.get(group), file, number, "row")
+            yield number, Record(f":{number}", (row[label] or "") if label else None), stated
+
+    return Listing("Parquet with images", rows(), unit="row", labeled=labeled), True
+
+
+def _is_flat(kind: Any) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_integer(kind))
