@@ -16,6 +16,7 @@ _HOMES = {
     "Evaluation": "training.evaluation",
     "Lock": "review.locks",
     "SourceStatus": "fetching.status",
+    "Exported": "exporting.job",
     "Stats": "review.stats",
     "StcurateError": "errors",
     "TrainCheck": "training.check.results",
@@ -26,6 +27,7 @@ _HOMES = {
     "demo": "drawn.tour",
     "diff": "review.diffs",
     "evaluate": "training.evaluation",
+    "export": "exporting.run",
     "fetch": "fetching.run",
     "lock": "review.locks",
     "open_build": "store.builds",
@@ -40,6 +42,8 @@ _HOMES = {
 if TYPE_CHECKING:
     from stcurate.drawn.tour import demo as demo
     from stcurate.errors import StcurateError as StcurateError
+    from stcurate.exporting.job import Exported as Exported
+    from stcurate.exporting.run import export as export
     from stcurate.fetching.run import fetch as fetch
     from stcurate.fetching.status import SourceStatus as SourceStatus
     from stcurate.fetching.status import recipes as recipes

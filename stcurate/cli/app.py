@@ -6,7 +6,7 @@ import sys
 import typer
 
 from stcurate import __version__, progress
-from stcurate.cli import building, catalogue, reviewing, training
+from stcurate.cli import building, catalogue, exporting, reviewing, training
 from stcurate.errors import StcurateError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app = typer.Typer(
 app.add_typer(building.commands)
 app.add_typer(catalogue.commands)
 app.add_typer(reviewing.commands)
+app.add_typer(exporting.commands)
 app.add_typer(training.commands)
 
 

@@ -1,0 +1,1 @@
+"""Hand a build to another trainer."""
