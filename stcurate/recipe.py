@@ -65,6 +65,7 @@ class Detect(Settings, frozen=True, kw_only=True):
     max_pixels: Annotated[int, Meta(ge=1024, le=32_000_000)] = 3_000_000  # larger ones are shrunk
     min_score: Probability = 0.5
     min_confidence: Probability = 0.7
+    min_length: Count = 2  # in letters and digits; icons and windows read as one
     min_side: Count = 8
     max_per_text: Count = 0  # 0: any
     pseudo_labels: Probability = 0.0  # words this confident form a training set; 0: none

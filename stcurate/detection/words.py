@@ -16,10 +16,10 @@ HEIGHT = 48  # of the recogniser's input
 STRIDE = 8  # its pixels to a frame
 _MAX_WIDTH = 4096
 
-_SPACE = 0.1  # the recogniser seldom prefers a space to nothing, so this much probability parts words
+_SPACE = 0.05  # the recogniser seldom prefers a space to nothing, so this much probability parts words
 # Lines are read with a margin that crops do not need. These are shares of a line's height.
 _INSET = 0.1  # above and below
-_START, _END = 0.08, 0.12
+_END = 0.08  # at its two ends
 _GAP = 0.04  # on either side of the middle of a space
 _LAG = 0.08  # how far right of a character's middle the recogniser reports it
 
@@ -87,7 +87,7 @@ def split_line(line: Line, width: int, frames: Frames) -> list[Word]:
     middles = [[(c.first + c.last + 1) * STRIDE / 2 - _LAG * HEIGHT for c in group] for group in groups]
     # Across a wide space, a word ends about one character beyond the middle of its last.
     pitch = median([b - a for word in middles for a, b in pairwise(word)] or [HEIGHT / 2])
-    edges = [_START * HEIGHT]
+    edges = [_END * HEIGHT]
     for before, after in pairwise(middles):
         reach = min((after[0] - before[-1]) / 2 - _GAP * HEIGHT, pitch)
         edges += [before[-1] + reach, after[0] - reach]

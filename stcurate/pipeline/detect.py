@@ -102,6 +102,8 @@ def _rows(photo: Record, result: Photo | None, settings: Detect) -> Iterator[Rec
                 reason = "low_score"
             elif word.confidence is not None and word.confidence < settings.min_confidence:
                 reason = "low_confidence"
+            elif word.text is not None and sum(map(str.isalnum, word.text)) < settings.min_length:
+                reason = "too_short"
             elif 0 < settings.pseudo_labels <= (word.confidence or 0):
                 label = word.text
             yield Record(

@@ -44,6 +44,7 @@ REASONS = {
     "no_text": "an unlabeled photo in which no word was found",
     "low_score": "the detector is less sure of its line than the recipe asks",
     "low_confidence": "the recogniser is less sure of its text than the recipe asks",
+    "too_short": "a detected word of too few letters and digits",
     "dont_care": "marked as illegible or to be ignored",
     "empty_label": "no text",
     "charset": "characters outside the recipe's set",
