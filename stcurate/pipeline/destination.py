@@ -5,11 +5,10 @@ from pathlib import Path
 
 from stcurate.adapters.base import Part
 from stcurate.errors import StcurateError
+from stcurate.review import report
 from stcurate.store import manifest, publish
 from stcurate.store.builds import BuildInfo, SetInfo, is_build, read_info
 from stcurate.store.records import DATA_FILE
-
-REPORT_FILE = "report.html"
 
 
 def refuse_inside_inputs(out: Path, parts: Sequence[Part]) -> None:
@@ -23,7 +22,7 @@ def refuse_inside_inputs(out: Path, parts: Sequence[Part]) -> None:
 def last_build(out: Path) -> BuildInfo | None:
     if is_build(out):
         return read_info(out / publish.INFO_FILE)
-    _refuse_foreign(out, [Path(manifest.FILE), Path(REPORT_FILE)])
+    _refuse_foreign(out, [Path(manifest.FILE), Path(report.FILE)])
     return None
 
 

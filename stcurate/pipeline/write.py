@@ -1,4 +1,4 @@
-"""Write: one LMDB for each split and set, the manifest and `build.json`, all published together."""
+"""Write: one LMDB for each split and set, the manifest, `build.json` and the report, published together."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +13,7 @@ from xxhash import xxh3_64
 from stcurate import hashing, progress
 from stcurate.pipeline.cache import Cache, Crops
 from stcurate.pipeline.rows import kept
+from stcurate.review.report import write_report
 from stcurate.store import manifest, publish, records
 from stcurate.store.builds import BuildInfo, SetInfo
 
@@ -75,6 +76,8 @@ def write(
             apart[slots[at]] = False
         cache.keep_apart(crops, np.flatnonzero(apart))
         manifest.write(rows, staging / manifest.FILE)
+        was_cut = np.append(crops.entries["fault"] == 0, False)[slots]  # slot -1 takes the last
+        write_report(staging, rows, info, was_cut, lambda row: next(crops.places(slots[[row]]).read()))
         (staging / publish.INFO_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(info)) + b"\n")
     cache.sweep()
 

@@ -17,6 +17,7 @@ from stcurate.engine import Engine
 from stcurate.errors import StcurateError
 from stcurate.images import Pixels
 from stcurate.limits import MAX_EXAMPLES
+from stcurate.matching.find import RANKS
 from stcurate.review import lmdbs
 from stcurate.review.findings import LONG_LABEL, Example, Finding, finding
 from stcurate.review.samples import where
@@ -24,7 +25,6 @@ from stcurate.review.scan import Flaw, Span, scan
 from stcurate.store.datasets import StoredSet
 from stcurate.store.records import COUNT_KEY, Reader, image_key, label_key
 
-RANKS = {"benchmark": 0, "test": 1, "val": 2, "train": 3, "unlabeled": 4}
 _SPAN = 4096  # records in one task
 _LABEL_PATTERNS = {
     "label_empty": r"^[\s\pZ]*$",

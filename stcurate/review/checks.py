@@ -10,9 +10,10 @@ import numpy as np
 import stcurate
 from stcurate.engine import Engine, start_engine
 from stcurate.errors import StcurateError, needs_extra
+from stcurate.matching.find import BENCHMARK, RANKS
 from stcurate.matching.fingerprints import THUMBNAIL
 from stcurate.review import locks
-from stcurate.review.audit import RANKS, Audit, check_records, check_structure
+from stcurate.review.audit import Audit, check_records, check_structure
 from stcurate.review.findings import Check, CheckedSet, Example, Finding, finding
 from stcurate.review.repeats import find_repeats
 from stcurate.review.samples import Dataset, as_build
@@ -66,7 +67,9 @@ def check(
         for audit in audits:
             if not audit.labelled or any(f.fault and f.kind != "leak" for f in audit.findings):
                 scope.append(f"{audit.title}: not read by the recogniser, as it is unlabeled or broken.")
-            elif disputed := audit_labels(audit.stored.path, weights=weights, workers=workers):
+            elif disputed := audit_labels(
+                audit.stored.path, weights=Path(weights) if weights else None, workers=workers
+            ):
                 examples = (
                     Example(
                         label_key(x.index).decode(),
@@ -97,19 +100,15 @@ def _audits_of(build: Build) -> list[Audit]:
     audits = []
     for stored in find_sets(build):
         own = rows[(rows["split"] == stored.split) & (rows["set"] == stored.name)]
-        rank = "benchmark" if stored.split == "test" and stored.name in benchmarks else str(stored.split)
+        rank = BENCHMARK if stored.split == "test" and stored.name in benchmarks else RANKS[str(stored.split)]
         audits.append(
-            Audit(
-                stored, RANKS[rank], own if own["index"].is_monotonic_increasing else own.sort_values("index")
-            )
+            Audit(stored, rank, own if own["index"].is_monotonic_increasing else own.sort_values("index"))
         )
     return audits
 
 
 def _foreign_audits(root: Path) -> list[Audit]:
-    return [
-        Audit(s, RANKS["benchmark" if s.split == "test" else s.split or "train"]) for s in find_sets(root)
-    ]
+    return [Audit(s, BENCHMARK if s.split == "test" else RANKS[s.split or "train"]) for s in find_sets(root)]
 
 
 def _was_matched(build: Build) -> bool:
@@ -126,7 +125,7 @@ def _examine(audits: list[Audit], guards: list[Audit], engine: Engine, *, search
     thumbs = np.zeros((sum(audit.count for audit in every), *THUMBNAIL), np.uint8) if search else None
     check_records(every, engine, thumbs)
     if thumbs is not None:
-        find_repeats(every, thumbs, engine)
+        find_repeats(every, len(guards), thumbs, engine)
 
 
 def _unlisted(build: Build) -> Iterator[Finding]:

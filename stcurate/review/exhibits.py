@@ -88,6 +88,7 @@ class Exhibits:
                 cards = self._cards(_spread(at, count))
                 ids = pa.array([card.sample.match for card in cards], self.table["id"].type)
                 originals = {c.sample.id: c for c in self._cards(where(pc.is_in(self.table["id"], ids)))}
+                cards = [card for card in cards if card.sample.match in originals]
                 sheets.append(Sheet(reason, len(at), cards, [originals[str(c.sample.match)] for c in cards]))
         return sheets
 

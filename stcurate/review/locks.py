@@ -125,7 +125,7 @@ def read_lock(file: Path) -> Lock:
         text = file.read_text(encoding="utf-8-sig")
         if (version := msgspec.json.decode(text, type=_Version).stcurate_lock) > FORMAT:
             raise StcurateError(
-                f"{file}: lock format {version} is newer than this stcurate reads ({FORMAT}). Upgrade stcurate."
+                f"{file}: format {version} is newer than this stcurate reads ({FORMAT}). Upgrade stcurate."
             )
         return msgspec.json.decode(text, type=Lock)
     except UnicodeDecodeError:

@@ -31,7 +31,8 @@ def decoded(data: bytes, *, upright: bool = True) -> Pixels | None:
 
 def points(polygon: Sequence[float]) -> np.typing.NDArray[np.float64]:
     """An outline as rows of x and y, whatever is wrong with it."""
-    return np.nan_to_num(np.array(polygon[: len(polygon) // 2 * 2], float)).clip(-1e6, 1e6).reshape(-1, 2)
+    paired = np.nan_to_num(polygon[: len(polygon) // 2 * 2]).clip(-1e6, 1e6)
+    return np.asarray(paired, np.float64).reshape(-1, 2)
 
 
 def boxed(photo: Pixels | None, polygon: Sequence[float] | None) -> Pixels | None:

@@ -8,15 +8,17 @@ from numpy.typing import NDArray
 
 from stcurate.engine import Engine
 from stcurate.images import Pixels
-from stcurate.review.audit import RANKS, Audit
+from stcurate.matching.find import BENCHMARK, RANKS, Samples, find_matches
+from stcurate.review.audit import Audit
 from stcurate.review.findings import Example
 from stcurate.review.scan import Records
 
 
-def find_repeats(audits: Sequence[Audit], thumbs: Pixels, engine: Engine) -> None:
-    """Add to each audit the samples that repeat another. `thumbs` holds all of theirs, end to end."""
-    from stcurate.matching.find import Samples, find_matches
+def find_repeats(audits: Sequence[Audit], guards: int, thumbs: Pixels, engine: Engine) -> None:
+    """Add to each audit the samples that repeat another. `thumbs` holds all of theirs, end to end.
 
+    The first `guards` audits are those of `--against`.
+    """
     counts = [audit.count for audit in audits]
     digests = np.concatenate([audit.digests for audit in audits])
     sound = np.flatnonzero(digests)
@@ -34,14 +36,22 @@ def find_repeats(audits: Sequence[Audit], thumbs: Pixels, engine: Engine) -> Non
         return Records(paths, owner[which], place[which] + 1)
 
     thumbs = thumbs if len(sound) == len(thumbs) else thumbs[sound]
-    original = find_matches(Samples(thumbs, sizes, digests[sound], labels, ranks, read), engine).original
+    digests = digests[sound]
+    # The search never calls a benchmark's sample a copy, so test sets checked against others step down.
+    searched = (
+        ranks if ranks.any() or not guards else (owner >= guards).astype(np.int8) * np.int8(RANKS["test"])
+    )
+    original = find_matches(Samples(thumbs, sizes, digests, labels, searched, read), engine).original
+    tests = np.flatnonzero(searched == BENCHMARK)
+    _, first, group = np.unique(digests[tests], return_index=True, return_inverse=True)
+    original[tests] = np.where(tests[first[group]] == tests, -1, tests[first[group]])
 
     def example(sample: int) -> Example:
         (own, at), (other, there) = ((audits[owner[i]], int(place[i])) for i in (sample, original[sample]))
         return Example(own.name(at), own.label(at), at + 1, other.name(there))
 
     repeats = np.flatnonzero(original >= 0)
-    leak = ranks[original[repeats]] < ranks[repeats]
+    leak = ranks[original[repeats]] < np.minimum(ranks[repeats], RANKS["train"])
     overlap = (ranks[repeats] <= RANKS["test"]) & (owner[original[repeats]] != owner[repeats])
     for kind, hit in {"leak": leak, "overlap": overlap & ~leak, "duplicate": ~overlap & ~leak}.items():
         for number in np.unique(owner[repeats[hit]]).tolist():

@@ -3,6 +3,7 @@
 import math
 import unicodedata
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,7 +41,11 @@ class Character(NamedTuple):
 
 
 def write_report(
-    file: Path, rows: pd.DataFrame, info: BuildInfo, was_cut: NDArray[np.bool_], crop: Callable[[int], bytes]
+    folder: Path,
+    rows: pd.DataFrame,
+    info: BuildInfo,
+    was_cut: NDArray[np.bool_],
+    crop: Callable[[int], bytes],
 ) -> None:
     """`crop` gives the encoded crop of each row that `was_cut`. Other rows are shown from the raw data."""
     summary = stats(Build(None, info, rows))
@@ -65,7 +70,7 @@ def write_report(
         own=list(dict.fromkeys(p.source for p in info.parts if p.written and p.source not in info.credits)),
         settings={key: _setting(value) for key, value in settings.items() if value not in ("", [], {}, None)},
     )
-    file.write_bytes(page)
+    (folder / FILE).write_bytes(page)
 
 
 def _cautions(info: BuildInfo) -> Iterator[str]:
@@ -127,12 +132,12 @@ def _length_bars(lengths: dict[int, int]) -> list[Bar]:
 def _side_bars(sizes: NDArray[np.int32]) -> list[Bar]:
     each = np.bincount(np.minimum(sizes, _SIDES[-1]), minlength=_SIDES[-1] + 1)
     starts = [1, *_SIDES.tolist()]
-    titles = [f"{low} to {high - 1} px" for low, high in zip(starts, starts[1:], strict=False)]
+    titles = [f"{low} to {high - 1} px" for low, high in pairwise(starts)]
     titles.append(f"{starts[-1]} px and more")
     counts = np.add.reduceat(each, starts).tolist()
     bars = [
-        Bar(str(low) * (low.bit_count() == 1), *rest)
-        for low, *rest in zip(starts, titles, counts, strict=True)
+        Bar(str(low) * (low.bit_count() == 1), title, count)
+        for low, title, count in zip(starts, titles, counts, strict=True)
     ]
     used = np.flatnonzero(counts)
     return bars[max(used[0] - 2, 0) : used[-1] + 3] if len(used) else []

@@ -35,5 +35,5 @@ def _environment() -> Environment:
     return environment
 
 
-def render(page: str, **values: object) -> bytes:
-    return _environment().get_template(page).render(values).encode(errors="replace")
+def render(name: str, /, **values: object) -> bytes:
+    return _environment().get_template(name).render(values).encode(errors="replace")
