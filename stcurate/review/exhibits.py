@@ -21,7 +21,7 @@ from stcurate.store.manifest import REASONS
 Rows = NDArray[np.intp]
 
 _STRIP = 8  # samples in a row of a sheet
-_STRIPS = 16  # of kept samples
+_STRIPS = 24  # of kept samples
 _PAIRS = {"leak": 12, "duplicate": 4}
 _PHOTOS = 4  # decoded to show words that were never cut; but each reason gets one
 _SIZE = (240, 56)

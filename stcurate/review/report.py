@@ -1,4 +1,4 @@
-"""`report.html`: one small page that works offline, and names no folder of the machine that built it."""
+"""`report.html`: one small page that works offline."""
 
 import math
 import unicodedata
@@ -24,7 +24,7 @@ FILE = "report.html"
 _MOST_ROWS = 60  # of a table
 _CHARACTERS = 96, 48  # the commonest and the rarest
 _LONGEST = 26  # the last bar of label lengths holds all from here
-_SIDES = np.unique(np.round(2 ** np.arange(2, 11.1, 1 / 3)).astype(int))  # three bars to a doubling
+_SIDES = np.unique(np.round(2 ** np.arange(2, 11.1, 1 / 4)).astype(int))  # four bars to a doubling
 
 
 class Bar(NamedTuple):
@@ -52,7 +52,14 @@ def write_report(
     exhibits = Exhibits(rows, info.parts, was_cut, crop)
     alive = rows["reason"].isna().to_numpy()
     splits = {split: sum(s.samples for s in info.sets if s.split == split) for split in SPLITS}
-    settings = flattened({key: value for key, value in info.recipe.items() if isinstance(value, dict)})
+    settings = flattened(
+        {
+            key: value
+            for key, value in info.recipe.items()
+            if isinstance(value, dict)
+            and (key != "detect" or "unlabeled" in {part.split for part in info.parts})
+        }
+    )
     page = render(
         "report.html",
         info=info,
@@ -64,7 +71,8 @@ def write_report(
         widths=_side_bars(rows["width"].to_numpy(np.int32, na_value=0)[alive]),
         heights=_side_bars(rows["height"].to_numpy(np.int32, na_value=0)[alive]),
         characters=_characters(summary.characters),
-        kept=exhibits.kept(),
+        kept=(kept := exhibits.kept()),
+        guessed=any(card.sample.pseudo_label for sheet in kept for card in sheet.cards),
         dropped=exhibits.dropped(),
         pairs=exhibits.pairs(),
         own=list(dict.fromkeys(p.source for p in info.parts if p.written and p.source not in info.credits)),

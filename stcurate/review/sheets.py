@@ -1,6 +1,8 @@
 """Samples as one PNG file, for a machine with no browser."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
@@ -60,9 +62,18 @@ def _tile(crop: Pixels | None, sample: Sample, prefix: str, width: int, height: 
         tile.paste(picture, ((width - picture.width) // 2, (height - picture.height) // 2))
     label = " ".join((sample.label or sample.pseudo_label or "")[:120].splitlines())
     draw = ImageDraw.Draw(tile)
-    draw.text((2, height + 2), label, _INK, ImageFont.load_default(15))
-    draw.text((2, height + 22), prefix + (sample.reason or sample.place), _SOFT, ImageFont.load_default(11))
+    draw.text((2, height + 2), label, _INK, _font(14))
+    draw.text((2, height + 22), prefix + (sample.reason or sample.place), _SOFT, _font(11))
     return tile
+
+
+@cache
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """Pillow's own font has only ASCII, so a common system font comes first."""
+    for name in ("DejaVuSans.ttf", "Arial.ttf"):
+        with suppress(OSError):
+            return ImageFont.truetype(name, size)
+    return ImageFont.load_default(size)
 
 
 def _save(sheet: Image.Image, file: Path) -> None:

@@ -8,11 +8,11 @@ from markupsafe import Markup
 
 from stcurate.store.manifest import REASONS
 
-_CONTROL_PICTURES = {code: 0x2400 + code for code in range(32)} | {0x7F: 0x2421}
+_ESCAPES = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160), 0xFEFF)}
 
 
 def _shown(text: str, longest: int = 60) -> str:
-    return text[:longest].translate(_CONTROL_PICTURES) + "…" * (len(text) > longest)
+    return text[:longest].translate(_ESCAPES) + "…" * (len(text) > longest)
 
 
 @cache
