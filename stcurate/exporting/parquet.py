@@ -92,8 +92,8 @@ def _card(job: Job) -> str:
         "---\n\n# Word crops for scene-text recognition\n",
         f"Exported by stcurate {__version__}"
         + (f" from the build `{job.build.info.digest}`." if job.build else "."),
-        "Each row has an `image`, its `label` (null in unlabeled data), its `set`, and its `id` in the build.",
-        "The default configuration joins all sets. Benchmark variants may overlap, so load a test set by its name.",
+        "Each row has an `image`, its `label` (null if unlabeled), its `set`, and its `id` in the build.",
+        "The default configuration joins all sets. Benchmarks may overlap, so load a test set by its name.",
         "\n| Split | Set | Samples |\n| --- | --- | ---: |",
         *(f"| {_HUB_SPLITS[m.set.split]} | `{_name(m)}` | {m.set.samples:,} |" for m in job.members),
     ]

@@ -120,7 +120,7 @@ def write_mmocr(job: Job) -> None:
         lines.append(f"{split}_list = [\n{sets}]")
     job.file("datasets.py").write_bytes("\n".join([*lines, ""]).encode())
     job.result.usage += [
-        f"Add {job.out / 'datasets.py'} to _base_, and take train_list, val_list, test_list and dict_file from it.",
+        f"Add {job.out / 'datasets.py'} to _base_ for train_list, val_list, test_list and dict_file.",
         "Start each pipeline with LoadImageFromNDArray.",
     ]
 

@@ -54,10 +54,11 @@ def choose(header: Sequence[str], width: int, image: int | None, asked: str, whe
     others = [at for at in range(width) if at not in (image, split, group) and at not in unnamed]
     labels = [at for at in label_columns(header) if at != image] or others
     if len(labels) > 1:
+        pair = f"{image + 1},{labels[0] + 1}"
         shown = f"columns {', '.join(map(repr, header[:20]))}" if header else f"{width} columns and no header"
         raise AnnotationError(
             f"{where}: {shown}, so it is not clear which holds the label. Name the image's and the label's, "
-            f"as in --columns {image + 1},{labels[0] + 1}, or {image + 1},{labels[0] + 1}- for the rest of the line."
+            f"as in --columns {pair}, or {pair}- for the rest of the line."
         )
     return Columns(image, labels[0] if labels else None, split, group)
 
@@ -84,5 +85,5 @@ def split_in(cell: object, group: object, file: Path, number: int, unit: str) ->
     if not str(cell or "").strip():
         return None
     raise AnnotationError(
-        f"{place(file, number, unit)}: the split {str(cell)[:40]!r} is none of train, val, test and unlabeled."
+        f"{place(file, number, unit)}: the split {str(cell)[:40]!r} is not train, val, test or unlabeled."
     )

@@ -16,7 +16,7 @@ from stcurate.store.containers import Container
 ENCODING_REMEDY = "Save it as UTF-8, or name its encoding, as in --encoding cp1252, gbk or utf-16."
 ICDAR_MARK = "^###$"
 
-# The line or entry; a record with its image as written; what the row itself states: `train`, or `train/<set>`.
+# The line or entry; a record with its image as written; what the row states: `train`, or `train/<set>`.
 Row = tuple[int, Record, str | None]
 
 _decode = msgspec.msgpack.Decoder(list[Record]).decode

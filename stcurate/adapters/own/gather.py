@@ -145,8 +145,8 @@ class Gatherer:
                 splits[stated or self.listed.get(image) or self.split].append(record)
         if not hits:
             raise AnnotationError(
-                f"{files[0]}: no image called {image_stem(files[0])} in or below {self.home}, nor any other that "
-                "this folder's labels are named after. Say where they are, as in --remap '=../images/'."
+                f"{files[0]}: no image called {image_stem(files[0])} in or below {self.home}, nor for its "
+                "neighbours. Say where the images are, as in --remap '=../images/'."
             )
         container: Container = "labelme" if embedded else "files"
         return [

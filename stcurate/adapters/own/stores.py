@@ -1,7 +1,7 @@
 """Formats that hold their images: LMDBs and Parquet files."""
 
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, repeat
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,7 @@ def has_labels(path: Path) -> bool:
         raise _damaged(path, error) from None
 
 
-def read_lmdb(path: Path, spec: Input, *, labeled: bool) -> Iterator[Record]:
+def read_lmdb(path: Path, *, labeled: bool) -> Iterator[Record]:
     """Every record that `num-samples` promises, and any that follow them or are numbered from 0."""
     try:
         with Reader(path) as reader:
@@ -44,11 +44,9 @@ def read_lmdb(path: Path, spec: Input, *, labeled: bool) -> Iterator[Record]:
                 if label is None:
                     yield Record(image, "" if labeled else None, reason="bad_annotation" if labeled else None)
                 else:
-                    yield Record(image, label.decode(spec.encoding))
+                    yield Record(image, label.decode())
     except UnicodeDecodeError:
-        raise AnnotationError(
-            f"{path}: label {index} is not valid {spec.encoding}. Name its encoding, as in --encoding gbk."
-        ) from None
+        raise _damaged(path, f"label {index} is not UTF-8") from None
     except lmdb.Error as error:
         raise _damaged(path, error) from None
 
@@ -89,7 +87,7 @@ def read_parquet(file: Path, spec: Input) -> tuple[Listing | None, bool]:
         raise AnnotationError(f"{file}: '{label}' holds class numbers. Name a column of text with --columns.")
 
     def rows() -> Iterator[Row]:
-        for number, row in objects if flat else ((n, {}) for n in range(1, total + 1)):
+        for number, row in objects if flat else enumerate(repeat(dict[str, Any](), total), 1):
             stated = split and columns.split_in(row[split], row.get(group), file, number, "row")
             yield number, Record(f":{number}", (row[label] or "") if label else None), stated
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 
@@ -51,7 +51,7 @@ def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
 
 def decoded(data: str | msgspec.Raw, kind: type[T], where: Path | str) -> T:
     try:
-        content: T = _decoder(kind).decode(data)
+        content: T = _decoder(cast(Any, kind)).decode(data)
     except (msgspec.DecodeError, RecursionError) as error:
         byte = re.search(r"\(byte (\d+)\)$", str(error))
         if isinstance(where, Path) and isinstance(data, str) and (byte or "truncated" in str(error)):
@@ -109,9 +109,10 @@ def from_objects(
         return None
     keys = list(first)
     image = next((at for at, v in enumerate(first.values()) if isinstance(v, str) and is_image(v)), None)
-    if not (spec.columns or (columns.label_columns(keys) and (image is not None or columns.is_header(keys)))):
-        if image is None or any(isinstance(value, list | dict) for value in first.values()):
-            return None
+    labeled = columns.label_columns(keys) and (image is not None or columns.is_header(keys))
+    flat = image is not None and not any(isinstance(value, list | dict) for value in first.values())
+    if not (spec.columns or labeled or flat):
+        return None
     chosen = columns.choose(keys, len(keys), image, spec.columns, place(file, number, unit))
     if max(chosen.image, chosen.label or 0) >= len(keys):
         raise AnnotationError(f"{place(file, number, unit)}: --columns: its keys are {', '.join(keys)}.")

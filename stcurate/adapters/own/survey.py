@@ -124,7 +124,7 @@ class Survey:
             labeled = split != "unlabeled" and stores.has_labels(stored.path)
             outer = names.dataset(top)
             name = names.text(stored.name)
-            records = stores.read_lmdb(stored.path, self.spec, labeled=labeled)
+            records = stores.read_lmdb(stored.path, labeled=labeled)
             if (first := next(records, None)) is None:
                 self.notes.append(f"{stored.path}: an LMDB with no samples.")
                 continue
@@ -189,7 +189,7 @@ class Survey:
         self.found += found
 
     def _recognise(self, file: Path, *, named: bool) -> Listing | Sidecar | bool:
-        """A list of many images; one LabelMe file; True for the text of one image; False for anything else."""
+        """A list of many images; one LabelMe file; True for the text of one image; otherwise False."""
         spec = self.spec
         if file.suffix.lower() == ".json" and not self._is_json_lines(file):
             document = structured.read_document(file, spec)
@@ -239,7 +239,7 @@ class Survey:
         self.found += self.gather.by_split(file, listing._replace(rows=rows), "parquet")
 
     def _read_images(self, images: Sequence[str], *, alone: bool) -> None:
-        """Images that no label names. Beside labels, they count only if their folder says what they are for."""
+        """Images that no label names. Beside labels, they count only if their folder gives them a use."""
         groups: dict[str | None, list[str]] = defaultdict(list)
         for image in images:
             if self.spec.split == "test" or alone:

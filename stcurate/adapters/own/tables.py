@@ -66,7 +66,7 @@ def _icdar_words(file: Path, spec: Input) -> Iterator[Row]:
     for number, line in lines(file, spec):
         if not (word := _ICDAR_WORD.fullmatch(line)):
             raise AnnotationError(
-                f'{file}:{number}: expected word_1.png, "label" as on the lines above, but found {line[:80]!r}.'
+                f'{file}:{number}: expected word_1.png, "label" as above, but found {line[:80]!r}.'
             )
         yield number, Record(word[1], word[2].replace('\\"', '"')), None
 

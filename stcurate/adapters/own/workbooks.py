@@ -34,7 +34,7 @@ def _sheets(file: Path) -> Iterator[tuple[str, list[Cells]]]:
             if sum(member.file_size for member in zipfile.ZipFile(stream).infolist()) > MAX_UNPACKED_BYTES:
                 raise ValueError(f"it unpacks to over {MAX_UNPACKED_BYTES:,} bytes")
             for sheet in load_workbook(stream, read_only=True).worksheets:
-                sheet.reset_dimensions()  # type: ignore[attr-defined]  # some writers state them wrongly
+                sheet.reset_dimensions()  # some writers state them wrongly
                 yield sheet.title, [(n, list(map(_text, row))) for n, row in enumerate(sheet.iter_rows(), 1)]
     except Exception as error:  # openpyxl lets many kinds through on a damaged file
         raise AnnotationError(f"{file}: not a workbook ({error}). Save it again, as .xlsx or CSV.") from None
@@ -52,7 +52,7 @@ def _checked(file: Path, listing: Listing) -> Iterator[Row]:
     for number, record, split in listing.rows:
         if record.label and record.label[0] == _NOT_TEXT:
             raise AnnotationError(
-                f"{file}: row {number}: the label is a number, date or formula ({record.label[1:80]}), so its "
-                "spelling is lost. Format the column as Text, and type it again."
+                f"{file}: row {number}: the label is a number, date or formula ({record.label[1:80]}), so "
+                "its spelling is lost. Format the column as Text, and type it again."
             )
         yield number, record, split
