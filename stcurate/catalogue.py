@@ -14,6 +14,7 @@ class Download(Settings, frozen=True, kw_only=True):
     md5: str | None = None
     sha256: str | None = None
     size: int | str | None = None  # in bytes; text, such as "6.6 GB", is a rounded figure
+    part: str = ""  # the only part that needs it, where a recipe may want a test set alone
     optional: bool = False  # of a second release: unpacked when on disk, and downloaded only on request
 
     @property

@@ -99,5 +99,5 @@ def label_files(folder: Folder, pattern: str, under: str = "*", *, before: str =
     """Label files by the stem of their photo, which is their own without `before`."""
     if not (found := by_stem(folder, pattern, under)):
         where = "" if under == "*" else f" in a {under.replace('*', '').replace('|', ' or ')} folder"
-        raise Absent(f"no {pattern.replace('|', ' or ')}{where}")
+        raise Absent(f"no {pattern.replace('|', ' or ').replace('[0-9]', '')}{where}")
     return {stem.removeprefix(before): path for stem, path in found.items()}

@@ -58,7 +58,7 @@ def cocotext(easel: Easel) -> None:
 
 
 def cocotext_scenes(easel: Easel) -> None:
-    images, words = {}, {}
+    images, words = {}, dict[int, object]()
     for digit, part in enumerate(("train", "val"), 1):
         name = f"COCO_train2014_{digit:08}{{:04}}.jpg"
         for number, signs in photos(easel, part, f"train2014/{name}", [*AWKWARD, "74°F", "blur", "rue"]):

@@ -49,7 +49,7 @@ class _Member(NamedTuple):
 
 
 def stem(name: str) -> str | None:
-    """The name without its archive suffix, which all the pieces of a split zip share. None for other files."""
+    """The name without its archive suffix; None if it has none."""
     return _SUFFIX.sub("", name) if _SUFFIX.search(name) else None
 
 

@@ -23,8 +23,8 @@ from stcurate.adapters.folder import Folder
 from stcurate.catalogue import Download, Source
 from stcurate.errors import MissingDataError, StcurateError
 from stcurate.fetching import archives, linked, transfer
-from stcurate.fetching.status import named, sources_of, status
-from stcurate.recipe import load_recipe
+from stcurate.fetching.status import named, parts_of, status
+from stcurate.recipe import Recipe, load_recipe
 
 WORK = ".fetch"
 FORMAT = 1
@@ -56,8 +56,9 @@ def fetch(
 
     Everything that can be fetched is. One error then lists what failed and what must be fetched by hand.
     """
-    names = [source.name for source in named(sources)] + (sources_of(load_recipe(recipe)) if recipe else [])
-    if not names:
+    wanted = _needs(load_recipe(recipe)) if recipe else {}
+    wanted |= {source: parts_of(source) for source in named(sources)}
+    if not wanted:
         raise StcurateError(
             "Name the sources to fetch (see `stcurate sources`), or a --recipe that has some."
         )
@@ -65,7 +66,8 @@ def fetch(
         raise StcurateError(f"--mirror {mirror}: expected an address that starts with https:// or http://.")
     with transfer.new_client() as client:
         jobs = [
-            _Job(source, Path(raw) / source.name, client, mirror, optional, again) for source in named(names)
+            _Job(source, parts, Path(raw) / source.name, client, mirror, optional, again)
+            for source, parts in wanted.items()
         ]
         for job in jobs:
             job.run()
@@ -77,9 +79,19 @@ def fetch(
     return [Fetched(job.source.name, job.root, job.notes) for job in jobs]
 
 
+def _needs(recipe: Recipe) -> dict[Source, list[str]]:
+    """The parts that a recipe reads of each source."""
+    needs = {source: list[str](source.parts) for source in named([*recipe.sources, *recipe.split.val_only])}
+    for source, test in map(catalogue.benchmark, recipe.benchmarks):
+        if not test.optional:
+            needs.setdefault(source, []).append(test.part)
+    return needs
+
+
 @dataclass
 class _Job:
     source: Source
+    parts: list[str]
     root: Path
     client: httpx2.Client
     mirror: str | None
@@ -97,14 +109,15 @@ class _Job:
         with self._noting_faults():
             done = self._read_done()
             # What was unpacked by other means is not downloaded again.
-            settled = not (done.witnesses or self.again) and status(self.source, self.root).state == "present"
+            settled = not (done.witnesses or self.again) and not self._gaps()
             for pieces in self._downloads():
                 first = pieces[0]
                 witness = done.witnesses.get(first.file)
                 if witness and (self.root / witness).exists() and not self.again:
                     continue
                 absent = [piece for piece in pieces if not (self.root / piece.file).exists()]
-                if absent and not (self.optional if first.optional else not settled):
+                asked = self.optional if first.optional else not settled
+                if absent and not (asked and first.part in ("", *self.parts)):
                     continue
                 if unlinked := [piece for piece in absent if not self._url(piece.file, piece.url)]:
                     by_hand += [piece for piece in unlinked if not piece.optional]
@@ -114,20 +127,21 @@ class _Job:
                     (self.work / "done.new").write_bytes(msgspec.json.encode(done))
                     (self.work / "done.new").replace(self.work / "done.json")
             self._fetch_linked()
-            gaps = status(self.source, self.root).gaps if self.notes or not settled else {}
+            gaps = self._gaps() if self.notes or not settled else {}
             if gaps and by_hand:
                 self._ask_for(by_hand)
             elif gaps and not self.faults:
                 self.faults += [f"Its {part} part is not whole: {why}" for part, why in gaps.items()]
                 self.faults.append("Add --again to unpack or download everything once more.")
 
+    def _gaps(self) -> dict[str, str]:
+        return status(self.source, self.root, self.parts).gaps
+
     def _downloads(self) -> list[list[Download]]:
-        """The catalogue's files and any other archive in the folder, with the pieces of a split zip together."""
-        known = {entry.file.lower() for entry in self.source.downloads}
+        """The catalogue's files and any other archive in the folder. A split zip's pieces go together."""
+        known = {entry.file for entry in self.source.downloads}
         groups: dict[tuple[str, bool], list[Download]] = {}
-        others = sorted(
-            n for n in Folder(self.root).names(self.root, archives.PATTERN) if n.lower() not in known
-        )
+        others = sorted(n for n in Folder(self.root).names(self.root, archives.PATTERN) if n not in known)
         for entry in (
             *self.source.downloads,
             *(Download(file=n, into=archives.stem(n) or "") for n in others),

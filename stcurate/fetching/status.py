@@ -41,15 +41,14 @@ def named(names: Sequence[str] | str) -> list[Source]:
     return [catalogue.source(name) for name in dict.fromkeys(words)]
 
 
-def sources_of(recipe: Recipe) -> list[str]:
-    """Every source that a recipe reads, for its benchmarks too."""
-    tests = (catalogue.benchmark(name)[0].name for name in recipe.benchmarks)
-    return list(dict.fromkeys([*recipe.sources, *recipe.split.val_only, *tests]))
+def parts_of(source: Source) -> list[str]:
+    return list(
+        dict.fromkeys([*source.parts, *(test.part for test in source.benchmarks if not test.optional)])
+    )
 
 
-def status(source: Source, root: Path) -> SourceStatus:
-    folder, gaps = Folder(root), {}
-    parts = dict.fromkeys([*source.parts, *(test.part for test in source.benchmarks if not test.optional)])
+def status(source: Source, root: Path, parts: Sequence[str] = ()) -> SourceStatus:
+    folder, parts, gaps = Folder(root), parts or parts_of(source), {}
     if not any(folder.holding("*")):
         return SourceStatus(source=source, state="missing", gaps=dict.fromkeys(parts, "not downloaded"))
     packed = bool(folder.names(root, PATTERN))

@@ -17,6 +17,7 @@ from stcurate.errors import AnnotationError, StcurateError
 
 PAUSES = (0.0, 1.0, 4.0)  # seconds before each further try that follows one without progress
 MB = 1_000_000
+_MARKUP = re.compile(rb"(\xef\xbb\xbf)?\s*<[!?a-zA-Z]")
 
 
 class BadFileError(StcurateError):
@@ -125,7 +126,7 @@ def verify(file: Path, entry: Download) -> None:
         start = stream.read(1024)
         if not start:
             raise BadFileError("It is empty.")
-        if re.match(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html|head|body|script|!--|\?xml)", start, re.I):
+        if _MARKUP.match(start) and not entry.file.endswith(".xml"):
             raise BadFileError("It is a web page, such as a login or error page, and not the file.")
         if hashes:
             stream.seek(0)

@@ -3,7 +3,8 @@
 import os
 import re
 from codecs import BOM_UTF8
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,9 +18,9 @@ T = TypeVar("T")
 _FAULTS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
-@cache
-def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(kind, strict=False)  # flags come as true and as 1
+_decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(
+    partial(msgspec.json.Decoder, strict=False)  # flags come as true and as 1
+)
 
 
 def read_json(file: Path | str, kind: type[T]) -> T:
