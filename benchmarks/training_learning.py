@@ -12,8 +12,8 @@ from pathlib import Path
 import stcurate
 from stcurate import progress
 
-sys.path.insert(0, str(Path(__file__).parent.parent / "tests" / "training"))
-from training_data import random_strings, read, texts, write
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+from training.lmdbs import random_strings, read, texts, write
 
 
 def main(case, steps=1500, *overrides):

@@ -16,13 +16,13 @@ from pathlib import Path
 import stcurate
 from stcurate.store.datasets import find_sets
 
-sys.path.insert(0, str(Path(__file__).parent.parent / "tests" / "training"))
-from training_data import FAULTS, drawn_in_any_script, random_strings, spoil, write
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+from training.lmdbs import FAULTS, drawn_in_any_script, drawn_in_strokes, random_strings, spoil, write
 
 SCRIPTS = {
     "cyrillic": "абвгдежзийклмнопрстуфхцчшщъыьэюя",
     "hebrew": "אבגדהוזחטיכלמנסעפצקרשת",
-    "chinese": "".join(map(chr, range(0x4E00, 0x4E00 + 3000))),
+    "chinese": "".join(chr(0x4E00 + rank) * (3000 // rank) for rank in range(1, 3001)),  # Zipf's law
 }
 
 
@@ -50,7 +50,8 @@ def script_cases(scratch, seed):
             for fault in (None, "shuffled"):
                 shutil.rmtree(scratch, ignore_errors=True)
                 labels = random_strings(count, seed, [alphabet], (2, 7))
-                write(scratch / script, labels, drawn_in_any_script(labels, seed))
+                draw = drawn_in_strokes if script == "chinese" else drawn_in_any_script
+                write(scratch / script, labels, draw(labels, seed))
                 if fault:
                     spoil(scratch / script, fault, seed)
                 yield f"{count} {fault or 'sound'}", scratch, {script} if fault else set()

@@ -166,20 +166,23 @@ class _Caught(Dataset[list[Part] | StcurateError]):
             return error
 
 
-def _start_worker(_: int) -> None:
-    cv2.setNumThreads(1)
+def _one_opencv_thread(_: int = 0) -> None:
+    """Crops are too small for more. A forked worker would hang if it had to stop its parent's threads."""
+    if cv2.getNumThreads() > 1:
+        cv2.setNumThreads(1)
 
 
 def load(batches: Dataset[list[Part]], numbers: range, on: hardware.Hardware) -> Iterator[list[Part]]:
     """Workers prepare whole batches as bytes, a quarter of the traffic of floats, ahead of the device."""
     workers = min(on.workers, len(numbers) // 4)
+    _one_opencv_thread()
     for parts in DataLoader(
         _Caught(batches),
         batch_size=None,
         sampler=numbers,
         num_workers=workers,
         prefetch_factor=4 if workers else None,
-        worker_init_fn=_start_worker,
+        worker_init_fn=_one_opencv_thread,
         pin_memory=on.device.type == "cuda",
     ):
         if isinstance(parts, StcurateError):

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, islice
 from math import sqrt
 from random import Random
 
@@ -14,8 +14,10 @@ from stcurate.training.check import probe
 from stcurate.training.check.probe import DRAWN_CHARACTERS, Example, Probe, Warm
 from stcurate.training.check.sampling import Crop, Source
 
+Tokens = tuple[int, ...]
+
 RIVALS = 10
-MAX_CLASSES = 600  # rarer symbols share one
+MAX_CLASSES = 300  # rarer symbols share one
 LEARNT = 40  # labels that a symbol must occur in before the probe is expected to know it
 TURNED = 300  # crops of each set that are also tried upside down and mirrored
 TURNS = {
@@ -48,7 +50,7 @@ class Symbols:
         )
         self._numbers = {symbol: number for number, symbol in enumerate(self.spelling)}
 
-    def __call__(self, text: str) -> tuple[int, ...]:
+    def __call__(self, text: str) -> Tokens:
         return tuple(self._numbers.get(symbol, len(self.spelling) - 1) for symbol in text)
 
 
@@ -98,12 +100,18 @@ def _tune(
 def _judged(
     reader: Probe, source: Source, fold: int, tokens: Symbols, learnt: set[str], rng: Random
 ) -> Iterator[Finding]:
-    pools: dict[int, Counter[tuple[int, ...]]] = defaultdict(Counter)
-    for crop in source.crops:
-        pools[len(crop.text)][tokens(crop.text)] += 1
-    lists = {length: list(pool.elements()) for length, pool in pools.items()}
+    def kind(crop: Crop) -> tuple[int, bool, bool]:
+        return len(crop.text), _mostly(crop.text, {*DRAWN_CHARACTERS}), _mostly(crop.text, learnt)
+
+    # Rivals are as long, as familiar and as unseen as the label itself: only the image can tell them apart.
+    held_out, pools = [crop for crop in source.crops if crop.fold == fold], defaultdict(list)
+    for crop in held_out:
+        pools[kind(crop)].append(tokens(crop.text))
+    for pool in pools.values():
+        rng.shuffle(pool)
+    counts = {key: Counter(pool) for key, pool in pools.items()}
     for stored in source.sets:
-        crops = [crop for crop in source.crops if crop.fold == fold and crop.stored == stored]
+        crops = [crop for crop in held_out if crop.stored == stored]
         tried = crops[: TURNED // 2]
         turned = {
             name: list(probe.read(reader, [crop.pixels[turn] for crop in tried]))
@@ -114,24 +122,28 @@ def _judged(
             probe.read(reader, [c.natural for c in crops]),
         )
         for number, (crop, frames, unaided) in enumerate(zip(crops, fitted, natural, strict=True)):
-            own, pool = tokens(crop.text), lists[len(crop.text)]
+            own, key = tokens(crop.text), kind(crop)
             # Weighted so, a probe that only knows which labels are common scores one half.
-            weight = 1 - pools[len(own)][own] / len(pool)
-            others = pool if weight > 0.5 else [label for label in pool if label != own]
-            labels = [own]
-            while others and len(labels) <= RIVALS:
-                labels += [rival for rival in rng.choices(others, k=RIVALS + 1 - len(labels)) if rival != own]
+            weight = 1 - counts[key][own] / len(pools[key])
+            labels = [own, *_rivals(own, pools[key], rng)]
             yield Finding(
                 crop,
                 _match(frames, labels),
                 weight,
                 *_reading(unaided, tokens.spelling),
-                drawn=_mostly(crop.text, set(DRAWN_CHARACTERS)),
-                learnt=_mostly(crop.text, learnt),
+                drawn=key[1],
+                learnt=key[2],
                 turned={
                     name: _match(each[number], labels) for name, each in turned.items() if number < len(tried)
                 },
             )
+
+
+def _rivals(own: Tokens, pool: Sequence[Tokens], rng: Random) -> list[Tokens]:
+    """The pool is in random order, so its next other labels from any place are a random sample."""
+    start = rng.randrange(len(pool))
+    following = (pool[place - len(pool)] for place in range(start, start + len(pool)))
+    return list(islice((label for label in following if label != own), RIVALS))
 
 
 def _mostly(text: str, known: set[str]) -> bool:

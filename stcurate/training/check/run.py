@@ -83,15 +83,16 @@ def _curve(losses: Sequence[float], start: int) -> list[tuple[int, float]]:
 
 
 def _suspicion(finding: Finding) -> float:
-    """High where the probe is sure of a text far from the label, and other labels fit better."""
+    """High where the probe is sure of several characters far from the label, and other labels fit better."""
+    if not finding.learnt and finding.confidence < 0.9:  # it guesses at symbols that it does not know
+        return 0
+    sureness = finding.confidence**2 * min(len(finding.reading), 4) / 4
     distance = Levenshtein.normalized_distance(finding.reading, finding.crop.text)
-    return round(finding.confidence**2 * distance * (1.25 - finding.match) / 1.25, 3)
+    return round(sureness * distance * (1.25 - finding.match) / 1.25, 3)
 
 
 def _suspects(folder: Path, findings: Sequence[Finding]) -> Iterator[Suspect]:
-    worst = sorted((f for f in findings if f.learnt and _suspicion(f) > 0.1), key=_suspicion, reverse=True)[
-        :SUSPECTS
-    ]
+    worst = sorted((f for f in findings if _suspicion(f) > 0.08), key=_suspicion, reverse=True)[:SUSPECTS]
     for stored in dict.fromkeys(finding.crop.stored for finding in worst):
         own = [finding for finding in worst if finding.crop.stored == stored]
         for name, finding in zip(sample_ids(folder, stored, [f.crop.index for f in own]), own, strict=True):

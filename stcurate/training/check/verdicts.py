@@ -98,7 +98,7 @@ class _Split:
         unrelated = (
             (self.latin.samples >= MIN_TO_FAIL and max(self.latin.high, match.score) < BROKEN)
             or (self.readable and match.high < NO_SIGNAL)
-            or (self.readable and match.score < BROKEN and match.high < proven)
+            or (self.readable and (match.score < BROKEN or match.low < NO_SIGNAL) and match.high < proven)
         )
         if unrelated:
             return f"labels do not belong to their images (match {match.score:.2f}; chance is 0.50)"

@@ -43,6 +43,19 @@ def drawn_in_any_script(labels, seed=0):
     return crops
 
 
+def drawn_in_strokes(labels, seed=0):
+    """Each character as five fixed random strokes: a stand-in for Chinese, which no font here has."""
+    rng, crops = Random(seed), []
+    for label in labels:
+        canvas = np.full((36, 30 * len(label) + 6, 3), rng.randrange(150, 256), np.uint8)
+        for place, character in enumerate(label):
+            strokes = np.random.default_rng(ord(character)).integers(3, 27, (5, 2, 2))
+            moved = strokes + np.array([30 * place + rng.randrange(6), rng.randrange(6)])
+            cv2.polylines(canvas, list(moved.astype(np.int32)), False, (40, 40, 40), 2, cv2.LINE_AA)
+        crops.append(images.encode_jpeg(canvas, 90))
+    return crops
+
+
 def write(path, labels, crops=None, *, labelled=True):
     records.write(path, crops or drawn(labels, seed=path.parts[-2:]), labels if labelled else None)
     return path
@@ -81,3 +94,9 @@ def spoil(path, fault, seed=0):
     labels, crops = FAULTS[fault](*read(path), Random(f"spoil {seed}"))
     shutil.rmtree(path)
     write(path, labels, crops)
+
+
+def tiny(*settings):
+    """Options of `train` for a run of a second or less."""
+    pairs = ["scale=0.0625", "batch=4", "steps=2", *settings]
+    return [word for pair in pairs for word in ("--set", pair)]
