@@ -14,3 +14,4 @@ MAX_UNPACKED_BYTES = 4 << 30  # a workbook, or a row group of a Parquet file
 MAX_ARCHIVE_GROWTH = 20  # a download unpacks to at most this many times its size, plus the slack
 MAX_ARCHIVE_SLACK = 256 << 20
 MAX_LINKED_BYTES = 32 << 20  # an image that a source only links to, such as a book cover
+MAX_PATH_CHARS = 2048  # of an image in a label file

@@ -77,7 +77,7 @@ def cut(
 
 
 def _keys(rows: pd.DataFrame, parts: Sequence[Part], settings: list[Crop]) -> hashing.Hashes:
-    places = [hashing.number(__version__, str(p.root.resolve()), p.container, p.upright) for p in parts]
+    places = [hashing.number(__version__, bytes(p.root.resolve()), p.container, p.upright) for p in parts]
     keys = hashing.mix(rows["file"].to_numpy(), by_part(rows, np.array(places, np.uint64)))
     boxed = ~rows["precut"].to_numpy()
     styles = by_part(rows, np.array([hashing.number(crop) for crop in settings], np.uint64))

@@ -1,5 +1,6 @@
 """A build, from top to bottom."""
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -124,15 +125,22 @@ def _screen_and_split(
     info = BuildInfo(
         stcurate=__version__,
         name=recipe.name,
-        recipe=msgspec.json.decode(msgspec.json.encode(recipe)),
+        recipe=msgspec.to_builtins(recipe),
         parts=part_infos,
         left_out=plan.left_out,
         unguarded=plan.unguarded,
         notes=[*remarks, *notes.photo_size_notes(rows), *photo_notes(rows)],
         credits=notes.credits(parts),
     )
+    info = _as_stored(info)
     info.inputs = hashing.digest(info, crops.entries["stamp"].tobytes())
     return rows, info, crops
+
+
+def _as_stored(info: BuildInfo) -> BuildInfo:
+    """Paths become the same text under any locale: an ASCII one gives their other characters as bytes."""
+    data = json.dumps(msgspec.to_builtins(info), ensure_ascii=False).encode(errors="surrogateescape")
+    return msgspec.json.decode(data.decode(errors="replace"), type=BuildInfo)
 
 
 def _count(rows: pd.DataFrame, info: BuildInfo, crops: Crops | None) -> Members:

@@ -145,7 +145,17 @@ def _group(path: bytes, stamp: int, group: int) -> Any:
         return file.read_row_group(group, [image_column(file.schema_arrow)], use_threads=False).flatten()[0]
 
 
+def local_path(text: str) -> Path:
+    """A path from a recipe or `build.json`, also where the locale lacks its characters."""
+    try:
+        os.fsencode(text)
+    except UnicodeEncodeError:
+        text = os.fsdecode(text.encode(errors="surrogateescape"))
+    return Path(text)
+
+
 def open_images(root: Path | str, container: Container) -> Images:
+    root = local_path(str(root))
     if container == "lmdb":
-        return LmdbImages(Path(root))
-    return {"labelme": LabelMeImages, "parquet": ParquetImages}.get(container, Files)(Path(root))
+        return LmdbImages(root)
+    return {"labelme": LabelMeImages, "parquet": ParquetImages}.get(container, Files)(root)

@@ -30,7 +30,7 @@ def read_inputs(specs: Sequence[Input], reserved: Collection[str] = ()) -> tuple
     notes: list[str] = []
     for number, spec in enumerate(specs):
         _check(spec)
-        survey = Survey(spec)
+        survey = Survey(replace(spec, remap=_typed(spec.remap), columns=_typed(spec.columns)))
         notes += survey.notes
         for found in sorted(survey.found, key=lambda found: SPLITS.index(_split(found, spec))):
             split, wish = _split(found, spec), spec.name or names.safe(found.dataset[-1])
@@ -41,6 +41,11 @@ def read_inputs(specs: Sequence[Input], reserved: Collection[str] = ()) -> tuple
                     break
             parts.append(source.add(found, spec, claim))
     return parts, notes
+
+
+def _typed(option: str) -> str:
+    """Under an ASCII locale, the command line's other characters arrive as their bytes."""
+    return option.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def _check(spec: Input) -> None:

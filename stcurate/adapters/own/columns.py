@@ -11,6 +11,7 @@ from stcurate.errors import AnnotationError, StcurateError
 from stcurate.store.datasets import stated_split
 
 _IMAGE = re.compile(r"(image|img|file|crop|photo|picture)?(file)?(path|name|id)?s?")
+_OUTLINE = re.compile(r"x[01]?|xmin|left|bbox(es)?|box(es)?|points|poly(gons?)?")
 _LABELS = re.compile(r"(text|word|transcription|transcript|groundtruth|gt|identity|label|annotation)s?")
 
 
@@ -48,6 +49,11 @@ def choose(header: Sequence[str], width: int, image: int | None, asked: str, whe
         rest = re.fullmatch(r"\d+-", last) is not None
         image, label = (_named(name, header, where) for name in (first, last.rstrip("-") if rest else last))
         return Columns(image, label, split, group, rest)
+    if outline := next(filter(_OUTLINE.fullmatch, known), None):
+        raise AnnotationError(
+            f"{where}: the column '{outline}' seems to hold outlines, which only ICDAR, PaddleOCR, LabelMe "
+            "and MMOCR files can give. If the images are cut already, say so with --columns IMAGE,LABEL."
+        )
     if image is None:
         image = next(iter(sorted(image_columns(header), key=lambda at: _plain(header[at]) == "id")), 0)
     unnamed = {at for at, name in enumerate(header) if not name.strip()}  # such as pandas's index

@@ -4,7 +4,8 @@ import os
 import posixpath
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 from pathlib import Path, PurePath
 
@@ -39,6 +40,11 @@ class Contents:
         except (OSError, ValueError):
             self.names = set()
         self._spellings: dict[str, str | None] | None = None
+
+    @cached_property
+    def folders(self) -> list[Path]:
+        names = sorted(name for name in self.names if not is_image(name) and not is_litter(name))
+        return list(filter(os.path.isdir, (self.path / os.fsdecode(name.encode()) for name in names)))
 
     def find(self, name: str) -> str | None:
         """The one entry that `name` can mean. An image may be named without its suffix."""
@@ -80,30 +86,35 @@ class Disk:
         name = image.rpartition("/")[2]
         return self.folder(base, image.removesuffix(name)).find(name) is not None
 
-    def base(self, file: Path, images: Sequence[str], split: str | None, within: Path) -> Path | None:
+    def base(self, file: Path, images: Sequence[str], split: str | None, within: Path) -> Path:
         """The folder that the paths in `file` start from: its own, one above it, or else one near it."""
 
-        def best(folders: Sequence[Path]) -> list[Path]:
-            hits = [sum(self.has(folder, image) for image in images) for folder in folders]
-            most = max(hits, default=0)
-            return [folder for folder, count in zip(folders, hits, strict=True) if count == most > 0]
+        def hits(folder: Path) -> int:
+            return sum(self.has(folder, image) for image in images)
 
         above = [file.parent, *islice(file.parent.parents, 3)]
         if not any("/" in image for image in images):  # a bare name could be anyone's
             above = [folder for folder in above if folder.is_relative_to(within)]
-        direct = best(above)[:1]
-        if direct and 2 * sum(self.has(direct[0], image) for image in images) > len(images):
-            return direct[0]
-        near = best([*direct, *(at for at in self._below(within) if _may_hold(at, within, split))])
-        return near[0] if direct and near[0] == direct[0] else nearest(file, near, split, within, images[0])
+        direct = max(above, key=hits)
+        if 2 * hits(direct) > len(images):
+            return direct
+        return self._search(file, hits, images, split, within) or direct
+
+    def _search(
+        self, file: Path, hits: Callable[[Path], int], images: Sequence[str], split: str | None, within: Path
+    ) -> Path | None:
+        """The folder near `file` that holds the most of `images`, if that is half of them or more."""
+        counts = {at: hits(at) for at in self._below(within) if _may_hold(at, within, split)}
+        most = max(counts.values(), default=0)
+        best = [at for at, count in counts.items() if count == most and 2 * most >= len(images)]
+        return _nearest(file, best, split, within, images[0])
 
     def _below(self, top: Path) -> Iterator[Path]:
         waiting = [top]
         for folder in islice(waiting, _MAX_FOLDERS):  # grows as it is read
             yield folder
             if len(folder.parts) - len(top.parts) < 3:
-                inside = (n for n in self.contents(folder).names if not is_image(n) and not is_litter(n))
-                waiting += filter(os.path.isdir, (folder / os.fsdecode(n.encode()) for n in sorted(inside)))
+                waiting += self.contents(folder).folders
 
     def holder(self, file: Path, stems: Sequence[str], split: str | None, within: Path) -> Path | None:
         """The folder of the images that the label files beside `file` are named after."""
@@ -111,13 +122,7 @@ class Disk:
         def hits(folder: Path) -> int:
             return sum(self.contents(folder).image(stem) is not None for stem in stems)
 
-        if hits(file.parent):
-            return file.parent
-        counts = {at: hits(at) for at in self._below(within) if _may_hold(at, within, split)}
-        most = max(counts.values(), default=0)
-        return nearest(
-            file, [at for at, count in counts.items() if count == most > 0], split, within, stems[0]
-        )
+        return file.parent if hits(file.parent) else self._search(file, hits, stems, split, within)
 
 
 def _may_hold(folder: Path, within: Path, split: str | None) -> bool:
@@ -125,7 +130,7 @@ def _may_hold(folder: Path, within: Path, split: str | None) -> bool:
     return split is None or stated_split(folder.relative_to(within)) in (None, split)
 
 
-def nearest(file: Path, folders: list[Path], split: str | None, within: Path, image: str) -> Path | None:
+def _nearest(file: Path, folders: list[Path], split: str | None, within: Path, image: str) -> Path | None:
     """Of folders that all hold the images, the one named like the label file, of its split, or closest."""
 
     def closeness(folder: Path) -> tuple[int, bool, bool]:

@@ -13,7 +13,7 @@ from stcurate.adapters.own import disk, names
 from stcurate.adapters.own.found import Found, Listing, Records, Row, place
 from stcurate.adapters.own.sidecars import Sidecars, image_stem
 from stcurate.errors import AnnotationError
-from stcurate.limits import MAX_LABEL_CHARS
+from stcurate.limits import MAX_LABEL_CHARS, MAX_PATH_CHARS
 from stcurate.recipe import Input
 from stcurate.store.containers import Container
 from stcurate.store.datasets import stated_split
@@ -46,17 +46,19 @@ class Gatherer:
             name.count("/") == 1 and not self.disk.has(file.parent, name) for name in probes
         )
         beside = beside and any(self.disk.has(file.parent, name.partition("/")[2]) for name in probes)
-        base = None if beside else self.disk.base(file, probes, stated or self.split, self.home)
+        base = file.parent if beside else self.disk.base(file, probes, stated or self.split, self.home)
 
         @cache
         def folder(written: str) -> tuple[disk.Contents, str, str | None]:
-            contents = self.disk.folder(base or file.parent, "" if beside else written)
+            contents = self.disk.folder(base, "" if beside else written)
             prefix = (
                 written if written[1:3] == ":/" and os.name != "nt" else disk.prefix(contents.path, self.top)
             )
             return contents, prefix, names.plain_split(prefix.split("/"))
 
-        hits = 0
+        hits, what = 0, listing.what + " of images with no labels" * (not listing.labeled)
+        if not file.is_relative_to(base):
+            what += f", for the images in {disk.prefix(base, self.top) or './'}"
 
         def placed() -> Iterator[Row]:
             nonlocal hits
@@ -69,13 +71,13 @@ class Gatherer:
                 record.image = prefix + (name or written[cut:])
                 yield number, record, split or stated or self.listed.get(record.image) or by_folder
 
-        found = self.by_split(file, listing._replace(rows=placed()))
+        found = self.by_split(file, listing._replace(what=what, rows=placed()))
         if not hits:
             raise disk.not_found(self.disk, file, place(file, first[0][0], listing.unit), probes[0])
         return found
 
     def _written(self, image: str) -> str:
-        image = image.replace("\\", "/")
+        image = image[:MAX_PATH_CHARS].replace("\\", "/")  # a longer one counts as missing
         return disk.remapped(image, self.spec.remap) if self.spec.remap else image
 
     def by_split(self, file: Path, listing: Listing, container: Container = "files") -> list[Found]:

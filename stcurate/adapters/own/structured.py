@@ -128,6 +128,10 @@ def from_objects(
                 raise AnnotationError(
                     f"{place(file, at, unit)}: no '{at_label}'. Add it, or delete the entry."
                 )
+            if at_label is None and len(entry) > len(keys):
+                raise AnnotationError(
+                    f"{place(file, number, unit)}: no label, though later entries have one."
+                )
             label = None if at_label is None else _label(entry[at_label], file, at, unit)
             split = at_split and columns.split_in(entry.get(at_split), entry.get(at_set), file, at, unit)
             yield at, Record(name, label), split
@@ -176,4 +180,4 @@ def read_paddle(file: Path, spec: Input) -> Listing:
                 polygon = [*chain.from_iterable(word.points)]
                 yield number, Record(image, word.transcription, polygon, str(key), word.difficult), None
 
-    return Listing("PaddleOCR outlines", rows(), r"^(###|\*)$", names_its_folder=True)
+    return Listing("PaddleOCR outlines", rows(), r"^(?:###|\*)$", names_its_folder=True)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -19,6 +20,7 @@ from stcurate.errors import AnnotationError, MissingDataError, StcurateError
 from stcurate.recipe import Input
 from stcurate.store import manifest, publish
 from stcurate.store.builds import is_build
+from stcurate.store.containers import local_path
 from stcurate.store.datasets import EXPORT_FILE, find_sets, stated_split, walk
 from stcurate.store.records import DATA_FILE
 
@@ -41,7 +43,7 @@ class Survey:
     """Reads one input. `found` are its samples, and `notes` say what was passed over."""
 
     def __init__(self, spec: Input) -> None:
-        self.path = path = Path(spec.path).expanduser()
+        self.path = path = local_path(spec.path).expanduser()
         if not path.exists():
             raise MissingDataError(f"{path}: no such file or folder.")
         whole = path.is_dir() or path.name == DATA_FILE or _is_of_build(path)
@@ -191,7 +193,7 @@ class Survey:
     def _recognise(self, file: Path, *, named: bool) -> Listing | Sidecar | bool:
         """A list of many images; one LabelMe file; True for the text of one image; otherwise False."""
         spec = self.spec
-        if file.suffix.lower() == ".json" and not self._is_json_lines(file):
+        if _is_document(file):
             document = structured.read_document(file, spec)
             if sidecars.is_labelme(document):
                 return sidecars.read_labelme(file, document)
@@ -203,16 +205,11 @@ class Survey:
             return True
         if (named or file.name.lower().startswith("gt_")) and not any(map(tables.names_an_image, sample)):
             return True
-        if sample and re.match(r'\s*\{\s*"', sample[0]):
+        if file.suffix.lower() in (".jsonl", ".ndjson") or (sample and re.match(r'\s*\{\s*"', sample[0])):
             return structured.read_json_lines(file, spec) or False
         if spec.format != "plain" and 2 * sum(map(structured.is_paddle_line, sample)) > len(sample):
             return structured.read_paddle(file, spec)
         return tables.read_table(file, spec, sample) or False
-
-    def _is_json_lines(self, file: Path) -> bool:
-        """A `.json` file may hold an object on each line. A whole document may lie on one very long line."""
-        with file.open("rb") as stream:
-            return bool(re.match(rb'(\xef\xbb\xbf)?\s*+\{"[^\n]*\}\s*\n\{', stream.read(1 << 16)))
 
     def _read_lists(self, listings: dict[Path, Listing], *, others: bool) -> list[Found]:
         """Lists of images alone come first: beside labels, all that they can say is each image's split."""
@@ -268,6 +265,17 @@ class Survey:
             f"{self.path}: labels in no known format: {_some(list(map(self._relative, files)))}. {_FORMATS}. "
             "If its images are meant to have no labels, add --format photos or --format crops."
         )
+
+
+def _is_document(file: Path) -> bool:
+    """Whether it is one JSON document, whose one line may be very long, rather than lines of any kind."""
+    if file.suffix.lower() not in (".json", ".jsonl", ".ndjson"):
+        return False
+    with file.open("rb") as stream:
+        start = stream.read(1 << 16).removeprefix(BOM_UTF8).lstrip()
+    if file.suffix.lower() == ".json":
+        return not re.match(rb'\{"[^\n]*\}\s*\n\{', start)
+    return start[:1] == b"["
 
 
 def _first_line(file: Path, spec: Input) -> Iterator[tuple[int, str]]:

@@ -24,7 +24,9 @@ Cells = tuple[int, list[str]]  # a line's number and its fields
 SAMPLE = 200  # lines that tell what kind of list this is
 _SEPARATORS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar", " ": "space"}
 _SUFFIX = rf"\.(?i:{'|'.join(suffix[1:] for suffix in SUFFIXES)})"
-_ENDS_A_NAME = re.compile(rf"""{_SUFFIX}(?:["']\]?|\b)""")
+_ENDS_A_NAME = re.compile(rf"""{_SUFFIX}(?:["']|\b)""")
+_SEVERAL = re.compile(r'^\["[^\t]*"\](?=\t)')  # PaddleOCR lets images share a label: ["a.jpg", "b.jpg"]
+_ANY_SUFFIX = re.compile(r'(\.\w{2,5}|"\])$')
 _SPACED = re.compile(rf"""{_SUFFIX}["']?(?=\s|$)""")
 _ICDAR_WORD = re.compile(r'([^,"]+), +"(.*)"\s*')
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
@@ -37,7 +39,7 @@ def names_an_image(line: str) -> bool:
 
 def read_table(file: Path, spec: Input, sample: Sequence[str]) -> Listing | None:
     """None if the first lines, `sample`, are not those of a list."""
-    named = list(filter(names_an_image, sample))
+    named = [_SEVERAL.sub("a.png", line) for line in sample if names_an_image(line)]
     if named and all(map(_MJSYNTH.search, named)) and not spec.columns:
         raise AnnotationError(
             f"{file}: a list of MJSynth, whose numbers are not its labels. Build it as the source 'mjsynth'."
@@ -100,7 +102,7 @@ def _separator(sample: Sequence[str], named: Sequence[str], *, asked: bool) -> s
 
 def _is_quoted(file: Path, spec: Input, separator: str, named: Sequence[str]) -> bool:
     """Commas and semicolons mean CSV. Other lists keep their quotes, unless a CSV writer has put them all."""
-    if any(re.search(f'{_SUFFIX}"(?!\\])', line) for line in named):
+    if any(re.search(f'{_SUFFIX}"', line) for line in named):
         return True
     if separator in ",;":
         return any('"' in line for _, line in lines(file, spec))
@@ -154,7 +156,7 @@ def _quoted(file: Path, spec: Input, separator: str) -> Iterator[Cells]:
 
 
 def _image_column(cells: Sequence[str]) -> int | None:
-    return next((at for at, cell in enumerate(cells) if is_image(cell.strip().rstrip("\"']"))), None)
+    return next((at for at, cell in enumerate(cells) if is_image(cell.strip().removesuffix('"]'))), None)
 
 
 def _filled(cells: Sequence[str]) -> int:
@@ -187,6 +189,10 @@ def from_cells(
     if separator == " " and len(header) > 2 and not spec.columns:
         raise AnnotationError(f"{where}: spaces part more than two columns. Name two, as in --columns 1,2.")
     chosen = columns.choose(header, max(width, (image or 0) + 1), image, spec.columns, where)
+    if spec.format != "plain" and any(cell.startswith('[{"') for cell in body[0]):
+        raise AnnotationError(
+            f"{where}: outlines in a table. Save them as PaddleOCR does: a photo, a tab, JSON."
+        )
     if chosen.label == width - 1 and separator in (",", ";", "|") and not spec.columns:
         chosen = chosen._replace(rest=True)
     padding = min(len(cells) - _filled(cells) for cells in (*above[:1], *body))  # empty columns at the right
@@ -194,7 +200,7 @@ def from_cells(
         width = 0
     if start:
         what += f", from {unit or 'line'} {top[start][0]}" if start > 1 or not header else ", with a header"
-    layout = _Layout(file, unit, chosen, header, width, separator, padding)
+    layout = _Layout(file, unit, chosen, header, width, separator, padding, image is not None)
     return Listing(what, layout.rows(chain(top[start:], table)), unit=unit, labeled=chosen.label is not None)
 
 
@@ -211,6 +217,7 @@ class _Layout:
     width: int  # the most fields that a row may have; 0 for any number
     separator: str
     padding: int
+    suffixed: bool  # the images' names have suffixes
 
     def rows(self, table: Iterable[Cells]) -> Iterator[Row]:
         at_image, at_label, at_split, at_set, rest = self.chosen
@@ -249,16 +256,21 @@ class _Layout:
         filled = cells[: _filled(cells)]
         if not filled or filled[0].startswith("#") or filled == self.header or columns.is_header(filled):
             return True
-        if not image or not (label or image.endswith("]")):
+        if (
+            not image
+            or (label == "" and " " in image)
+            or not (_ANY_SUFFIX.search(image) or (label and not self.suffixed))
+        ):
             raise AnnotationError(
                 f"{place(self.file, number, self.unit)}: expected an image and a label as in the rows above, "
                 f"but found {(self.separator or ' ').join(filled)[:80]!r}. Mend or delete it."
+                + " If labels in quotes run over several lines, add --format quoted."
+                * ('"' in filled[0])
             )
         return False
 
 
 def _alternatives(image: str) -> list[str]:
-    """PaddleOCR lets several images share a label, as in `["a.jpg", "b.jpg"]`."""
     with suppress(msgspec.DecodeError):
         return msgspec.json.decode(image, type=list[str]) or [image]
     return [image]

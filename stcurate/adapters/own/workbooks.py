@@ -3,6 +3,7 @@
 import warnings
 import zipfile
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from stcurate.errors import AnnotationError
 from stcurate.limits import MAX_UNPACKED_BYTES
 from stcurate.recipe import Input
 
+_MAX_ROWS = 1 << 20  # of the format
 _NOT_TEXT = "\0"  # marks a cell that matters only if it turns out to be a label; XML cannot hold it
 
 
@@ -35,7 +37,8 @@ def _sheets(file: Path) -> Iterator[tuple[str, list[Cells]]]:
                 raise ValueError(f"it unpacks to over {MAX_UNPACKED_BYTES:,} bytes")
             for sheet in load_workbook(stream, read_only=True).worksheets:
                 sheet.reset_dimensions()  # some writers state them wrongly
-                yield sheet.title, [(n, list(map(_text, row))) for n, row in enumerate(sheet.iter_rows(), 1)]
+                rows = enumerate(islice(sheet.iter_rows(), _MAX_ROWS), 1)
+                yield sheet.title, [(number, list(map(_text, row))) for number, row in rows if row]
     except Exception as error:  # openpyxl lets many kinds through on a damaged file
         raise AnnotationError(f"{file}: not a workbook ({error}). Save it again, as .xlsx or CSV.") from None
 
