@@ -4,7 +4,8 @@ Beside the manifest's columns it has `file` and `photo` (hashes that identify th
 (`left`, `top`, `right`, `bottom`), and the size that the outline assumes (`photo_width`, `photo_height`).
 """
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -34,7 +35,7 @@ def parse(parts: Sequence[Part]) -> tuple[pd.DataFrame, list[PartInfo]]:
     with progress.bar("Reading labels", None, "words") as advance:
         for number, part in enumerate(parts):
             records, digest, count = iter(part.annotations.records), xxh3_64(), 0
-            while batch := list(islice(records, _CHUNK)):
+            while batch := _next_batch(records):
                 digest.update(msgspec.msgpack.encode(batch))
                 chunks.append(_table(batch, part, number))
                 digest.update(chunks[-1]["reason"].to_numpy().tobytes())
@@ -55,6 +56,17 @@ def parse(parts: Sequence[Part]) -> tuple[pd.DataFrame, list[PartInfo]]:
         ids = rows.loc[repeated, "id"]
         rows.loc[repeated, "id"] = ids + "~" + (ids.groupby(ids).cumcount() + 2).astype(str)
     return rows, infos
+
+
+def _next_batch(records: Iterator[Record]) -> list[Record]:
+    """The collector rests meanwhile: each outline is a list, and scanning them took a third of the time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return list(islice(records, _CHUNK))
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def outlines(polygons: Any) -> tuple[geometry.Floats, np.typing.NDArray[np.integer]]:
