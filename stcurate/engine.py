@@ -19,6 +19,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
+_NO_RESTARTS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}  # loky would take a loaded model for a leak
 
 
 class Engine(Protocol):
@@ -34,7 +35,11 @@ class LocalEngine:
     def __init__(self, workers: int) -> None:
         self.workers = workers
         self.pool: Any = loky.get_reusable_executor(
-            workers, initializer=_start_worker, initargs=(os.getpid(),), env=_ONE_THREAD, timeout=300
+            workers,
+            initializer=_start_worker,
+            initargs=(os.getpid(),),
+            env=_ONE_THREAD | _NO_RESTARTS,
+            timeout=300,
         )
         self.pool.submit(int)  # starts the workers, which load their libraries while labels are parsed
 

@@ -75,24 +75,26 @@ def _glance(first: Floats, second: Floats, inner: Floats, frames: Floats) -> tup
         align.sample(first, inner, _GLANCE_GRID),
         align.sample(second, align.within(frames, inner), _GLANCE_GRID),
     )
-    score, brightness, contrast = _likeness(one, other)
-    plausible = (brightness < 12) & (contrast < 0.28) & (abs(frames - align.WHOLE).max(axis=1) < 0.75)
+    score, brightness, contrast, _ = _likeness(one, other)
+    plausible = (brightness < 13) & (contrast < 0.33) & (abs(frames - align.WHOLE).max(axis=1) < 0.75)
     return score * plausible, frames
 
 
-def _likeness(first: Floats, second: Floats) -> tuple[Floats, Floats, Floats]:
-    """Correlation, the difference in brightness, and the log of the ratio of contrasts."""
+def _likeness(first: Floats, second: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """Correlation, the gap in brightness, the log of the ratio of contrasts, and the first's contrast."""
     pair = np.stack([first, second]).reshape(2, len(first), -1)
     means = pair @ np.full(pair.shape[2], 1 / pair.shape[2], np.float32)
     pair -= means[..., None]
     spreads = np.sqrt(np.vecdot(pair, pair) / pair.shape[2]) + 1e-3
     score = np.vecdot(pair[0], pair[1]) / pair.shape[2] / (spreads[0] * spreads[1])
-    return score, abs(means[0] - means[1]), abs(np.log((spreads[0] + 1) / (spreads[1] + 1)))
+    return score, abs(means[0] - means[1]), abs(np.log((spreads[0] + 1) / (spreads[1] + 1))), spreads[0]
 
 
 def close_look(pairs: CloseLook) -> NDArray[np.bool_]:
     """Whether each pair is the same once aligned, at the finest detail that both hold."""
-    crops = (images.decode(data).pixels for data in pairs.crops.read())
+    files = list(pairs.crops.read())
+    crops = (images.decode(data).pixels for data in files)
+    lossy = np.array([not data.startswith(b"\x89PNG") for data in files]).reshape(-1, 2).any(axis=1)
     count = len(pairs.frames)
     canvases, tints = np.empty((2, count, *_CANVAS), np.float32), np.empty((2, count, 2), np.float32)
     aspects, detail = np.empty((2, count), np.float32)
@@ -112,13 +114,13 @@ def close_look(pairs: CloseLook) -> NDArray[np.bool_]:
         align.sample(canvases[0], shared, _GRID),
         align.sample(canvases[1], align.within(frames, shared), _GRID),
     )
-    score, brightness, contrast = _likeness(one, other)
+    score, brightness, contrast, spread = _likeness(one, other)
     residue = ((align.unit(one) - align.unit(other)) ** 2).reshape(count, _GRID[0], 12, -1).sum(axis=(1, 3))
     is_grey = abs(tints).max(axis=2) < _GREY
 
     # Encoding and rescaling leave more of a mark on crops that are small, and on those with faint text.
     coarse = (14 / np.maximum(detail, 6)) ** 2
-    noise = (np.where(pairs.agreeing, 2.0, 1.2) / (one.std(axis=(1, 2)) + 1e-3)) ** 2
+    noise = (np.where(pairs.agreeing & lossy, 2.0, 1.1) / spread) ** 2
     slack = np.minimum(0.003 + (0.006 + noise) * (0.25 + coarse), np.where(pairs.agreeing, 0.07, 0.03))
     colour, leeway = abs(tints).max(axis=(0, 2)), 1 + coarse / 2
     greyed = colour * (is_grey[0] != is_grey[1])  # programs weigh the colours differently to make grey
@@ -128,7 +130,7 @@ def close_look(pairs: CloseLook) -> NDArray[np.bool_]:
         & (
             12 * residue.max(axis=1) < 10 * slack
         )  # no twelfth of the width stands out, as another letter would
-        & (brightness < 4.5 * leeway + greyed / 10)
+        & (brightness < (1.2 + spread / 14) * leeway + greyed / 10)
         & (contrast < 0.1 * leeway + greyed / 500)
         & (is_grey.any(axis=0) | (abs(tints[0] - tints[1]).max(axis=1) < (6 + colour / 5) * leeway))
     )

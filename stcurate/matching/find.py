@@ -1,23 +1,20 @@
 """Which samples repeat which. Cheap searches propose pairs, and ever closer looks thin them out."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from rapidfuzz.distance import Levenshtein
-from rapidfuzz.process import cpdist
 
 from stcurate import hashing, progress
 from stcurate.engine import Engine
 from stcurate.matching import compare, descriptors, search
 from stcurate.matching.align import Floats
 from stcurate.matching.descriptors import PATTERN, SHIFTS
+from stcurate.matching.labels import Labels, fold_labels, within_one_edit
 from stcurate.matching.search import Hits, Indices
-
-Labels: TypeAlias = "Sequence[str | None] | pd.Series[str]"
 
 BENCHMARK = 0
 RANKS = {"test": 1, "val": 2, "train": 3, "unlabeled": 4}  # of two copies, the lower rank survives
@@ -57,18 +54,6 @@ class _Pairs(NamedTuple):
         return _Pairs._make(column[which] for column in self)
 
 
-def fold_labels(labels: Labels) -> tuple[Indices, NDArray[np.object_]]:
-    """A number for each label, -1 for none, blind to case, spaces and punctuation; and the spellings."""
-    codes, distinct = pd.factorize(pd.Series(labels, dtype="str"))
-    folded, spellings = pd.factorize(np.array([*map(_fold, distinct.tolist()), None], object))
-    return folded[codes], spellings
-
-
-def _fold(label: str) -> str:
-    folded = label.casefold()
-    return folded if folded.isalnum() else "".join(filter(str.isalnum, folded)) or folded
-
-
 def find_matches(samples: Samples, engine: Engine, known: tuple[Indices, Indices] | None = None) -> Matches:
     """Find every copy, besides the `known` pairs. A benchmark's samples are never called copies."""
     count = len(samples.digests)
@@ -79,7 +64,9 @@ def find_matches(samples: Samples, engine: Engine, known: tuple[Indices, Indices
     among = np.flatnonzero((identical == np.arange(count)) & finder.telling)
     twins = finder.twins(among)
     sure = finder.indistinguishable(twins)
-    proposed = [twins.where(~sure), *finder.recropped(among)]
+    proposed = [twins.where(~sure)]
+    for rank in range(RANKS["train"]):
+        proposed += finder.recropped(among, rank)
     glanced = _Pairs(*map(np.concatenate, zip(*proposed, strict=True)))
     pairs, frames = _glance(finder, glanced, engine)
     same = _look_closely(samples, pairs, frames, engine)
@@ -99,7 +86,6 @@ class _Finder:
             self.vectors[chunk] = descriptors.describe(samples.thumbs[chunk], self.aspects[chunk])
         self.telling = ~descriptors.is_flat(self.vectors) & (samples.sizes.min(axis=1) >= _TINY)
         self.words, self.spellings = fold_labels(samples.labels)
-        self.lengths = np.array([*map(len, self.spellings), 0])
 
     def identical(self) -> Indices:
         """The first sample with the same bytes. Flat and tiny crops must share their label too."""
@@ -114,65 +100,51 @@ class _Finder:
         """Likely copies with the same box: re-encoded or rescaled."""
         found = search.twins(self.vectors, among, self.words, PATTERN, 0.06)
         found = found.where(np.maximum(self.ranks[found.query], self.ranks[found.reference]) > BENCHMARK)
-        return self._pairs(found.query, found.reference, 0, 0.97)
+        ours, theirs = self.words[found.query], self.words[found.reference]
+        return _pairs(found.query, found.reference, 0, 0.97, (ours == theirs) & (ours >= 0))
 
     def indistinguishable(self, pairs: _Pairs) -> NDArray[np.bool_]:
         """Twins with one label and all but equal thumbnails, which need no closer look."""
-        sure: NDArray[np.bool_] = pairs.agreeing & (self.words[pairs.first] == self.words[pairs.second])
+        sure = pairs.agreeing.copy()
         for chunk in _chunks(np.flatnonzero(sure), 1 << 12):
             one, other = (self.samples.thumbs[side[chunk]].astype(np.int16) for side in pairs[:2])
             gaps, contrasts = abs(one - other).reshape(len(chunk), -1), np.ptp(one, axis=(1, 2))
             sure[chunk] = (gaps.max(axis=1) <= contrasts / 25) & (gaps.mean(axis=1) < 0.8)
         return sure
 
-    def recropped(self, among: Indices) -> Iterator[_Pairs]:
-        """Likely copies of protected samples, with any box: by label, and for benchmarks by pixels alone."""
-        for rank in range(RANKS["train"]):
-            guarded, asking = among[self.ranks[among] == rank], among[self.ranks[among] > rank]
-            if not (len(guarded) and len(asking)):
-                continue
-            guarded = guarded[np.argsort(self.words[guarded], kind="stable")]
-            shifted = np.empty((len(guarded), SHIFTS, descriptors.SIZE), np.float32)
-            for chunk in _chunks(np.arange(len(guarded)), 1 << 15):
-                at = guarded[chunk]
-                shifted[chunk] = descriptors.describe_shifted(self.samples.thumbs[at], self.aspects[at])
-            labeled = asking[self.words[asking] >= 0]
-            limit, tries = (1.3, 3) if rank == BENCHMARK else (0.9, 1)
-            alike = search.nearest_alike(
-                self.vectors, labeled, self.words[labeled], shifted, self.words[guarded], limit
-            )
-            found = [(alike.best(tries), 0.83 if rank == BENCHMARK else 0.9)]
-            if rank == BENCHMARK:
-                batches = _chunks(asking, max(_BATCH, 4 * len(guarded)))
-                found += [hits for batch in batches for hits in self._by_pixels(batch, guarded, shifted)]
-            for hits, needed in found:
-                yield self._pairs(
-                    hits.query, guarded[hits.reference // SHIFTS], hits.reference % SHIFTS, needed
-                )
+    def recropped(self, among: Indices, rank: int) -> Iterator[_Pairs]:
+        """Likely copies, with any box, of the samples of one rank: by label, and of benchmarks by pixels."""
+        guarded, asking = among[self.ranks[among] == rank], among[self.ranks[among] > rank]
+        if not (len(guarded) and len(asking)):
+            return
+        guarded = guarded[np.argsort(self.words[guarded], kind="stable")]
+        theirs = self.words[guarded]
+        shifted = np.empty((len(guarded), SHIFTS, descriptors.SIZE), np.float32)
+        for chunk in _chunks(np.arange(len(guarded)), 1 << 15):
+            at = guarded[chunk]
+            shifted[chunk] = descriptors.describe_shifted(self.samples.thumbs[at], self.aspects[at])
 
-    def _by_pixels(self, asking: Indices, guarded: Indices, shifted: Floats) -> Iterator[tuple[Hits, float]]:
-        hits = search.nearest(self.vectors, asking, shifted, 1.0, probes=6)
-        near = self._agreeing(hits.query, guarded[hits.reference // SHIFTS])
-        yield hits.where(near).best(2), 0.85
-        close = hits.where(~near & (hits.distance <= 0.62)).best(2)
-        yield close.where((close.distance <= 0.4) | (close.query != np.r_[-1, close.query[:-1]])), 0.945
+        def pairs(hits: Hits, needed: float, agreeing: NDArray[np.bool_] | bool) -> _Pairs:
+            reference, shift = np.divmod(hits.reference, SHIFTS)
+            return _pairs(hits.query, guarded[reference], shift, needed, agreeing)
 
-    def _agreeing(self, first: Indices, second: Indices) -> NDArray[np.bool_]:
-        ours, theirs = self.words[first], self.words[second]
-        near: NDArray[np.bool_] = (
-            (ours >= 0) & (theirs >= 0) & (abs(self.lengths[ours] - self.lengths[theirs]) <= 1)
-        )
-        other = np.flatnonzero(near & (ours != theirs))
-        spelt = self.spellings[ours[other]], self.spellings[theirs[other]]
-        # Any two single characters are one edit apart, so that says nothing.
-        near[other] = (cpdist(*spelt, scorer=Levenshtein.distance, score_cutoff=1) <= 1) & (
-            self.lengths[ours[other]] + self.lengths[theirs[other]] > 2
-        )
-        return near
+        if rank != BENCHMARK:
+            asking = asking[self.words[asking] >= 0]
+            hits = search.nearest_alike(self.vectors, asking, self.words[asking], shifted, theirs, 0.9)
+            yield pairs(hits.best(1), 0.92, True)
+            return
+        for batch in _chunks(asking, max(_BATCH, 4 * len(guarded))):
+            at, words = within_one_edit(self.words[batch], theirs, self.spellings)
+            hits = search.nearest_alike(self.vectors, batch[at], words, shifted, theirs, 1.4)
+            yield pairs(hits.best(3, runners_up=1.0), 0.84, True)
+            hits = search.nearest(self.vectors, batch, shifted, 0.65, probes=6)
+            yield pairs(hits.best(2, runners_up=0.4), 0.945, False)
 
-    def _pairs(self, first: Indices, second: Indices, shift: Indices | int, needed: float) -> _Pairs:
-        scores = np.full(len(first), needed, np.float32)
-        return _Pairs(first, second, shift + np.zeros_like(first), scores, self._agreeing(first, second))
+
+def _pairs(
+    first: Indices, second: Indices, shift: Indices | int, needed: float, agreeing: NDArray[np.bool_] | bool
+) -> _Pairs:
+    return _Pairs(*np.broadcast_arrays(first, second, shift, np.float32(needed), agreeing))
 
 
 def _chunks(indices: Indices, size: int) -> list[Indices]:

@@ -16,9 +16,9 @@ def grey(pixels: Pixels) -> Pixels:
 
 def thumbnail(crop: Pixels) -> Pixels:
     """Blurred as it shrinks: otherwise a long word's strokes alias, differently under each box."""
-    small = crop.shape[0] <= 2 * _TWICE[1] and crop.shape[1] <= 2 * _TWICE[0]
+    small = crop.shape[0] <= 2.5 * _TWICE[1] and crop.shape[1] <= 2.5 * _TWICE[0]
     twice = cv2.resize(grey(crop), _TWICE, interpolation=cv2.INTER_LINEAR if small else cv2.INTER_AREA)
-    return np.asarray(cv2.resize(cv2.blur(twice, (3, 3)), THUMBNAIL[::-1], interpolation=cv2.INTER_AREA))
+    return np.asarray(cv2.pyrDown(twice))
 
 
 def photo_print(photo: Pixels) -> Pixels:

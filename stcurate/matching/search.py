@@ -26,12 +26,11 @@ class Hits(NamedTuple):
     def where(self, which: Indices | NDArray[np.bool_]) -> "Hits":
         return Hits(self.query[which], self.reference[which], self.distance[which])
 
-    def best(self, count: int) -> "Hits":
-        """The nearest few of each query."""
-        hits = self.where(
-            np.argsort(self.query + self.distance.astype(float) / (self.distance + 1), kind="stable")
-        )
-        return hits.where(hits.query != np.r_[np.full(count, -1), hits.query][: len(hits.query)])
+    def best(self, count: int, runners_up: float = 0) -> "Hits":
+        """The nearest hit of each query, and the next ones up to `count` that are within `runners_up`."""
+        hits = self.where(np.argsort(self.query + self.distance / (self.distance + 1), kind="stable"))
+        first, few = (hits.query != np.r_[np.full(n, -1), hits.query][: len(hits.query)] for n in (1, count))
+        return hits.where(first | (few & (hits.distance <= runners_up)))
 
 
 def joined(hits: Iterable[Hits]) -> Hits:

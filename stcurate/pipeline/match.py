@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from stcurate.adapters.base import Part
 from stcurate.engine import Engine
-from stcurate.matching.find import BENCHMARK, RANKS, Samples, find_matches, fold_labels
+from stcurate.matching.find import BENCHMARK, RANKS, Samples, find_matches
+from stcurate.matching.labels import fold_labels
 from stcurate.matching.search import Indices
 from stcurate.pipeline.cache import Crops
 from stcurate.pipeline.parse import BOX
