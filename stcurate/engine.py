@@ -8,25 +8,41 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
 from typing import Any, Protocol, TypeVar
 
 import loky
 
-from stcurate.errors import StcurateError
+from stcurate.errors import StcurateError, needs_extra, unknown
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+Pending = TypeVar("Pending")
 
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
-_NO_RESTARTS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}  # loky would take a loaded model for a leak
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
 
 
 class Engine(Protocol):
     workers: int
 
-    def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
-        """Results in the order of the tasks, of which only a few are in flight at a time."""
+    def map(
+        self, function: Callable[[Task], Result], tasks: Iterable[Task], *, gpu: bool = False
+    ) -> Iterator[Result]:
+        """Results in the order of the tasks. On a cluster, `gpu` asks for one for each task."""
+
+
+def in_order(
+    start: Callable[[Task], Pending], finish: Callable[[Pending], Result], tasks: Iterable[Task], window: int
+) -> Iterator[Result]:
+    """Keep `window` tasks in flight, which bounds the memory that their results take."""
+    running: deque[Pending] = deque()
+    for task in tasks:
+        running.append(start(task))
+        if len(running) >= window:
+            yield finish(running.popleft())
+    while running:
+        yield finish(running.popleft())
 
 
 class LocalEngine:
@@ -34,40 +50,47 @@ class LocalEngine:
 
     def __init__(self, workers: int) -> None:
         self.workers = workers
-        self.pool: Any = loky.get_reusable_executor(
-            workers,
-            initializer=_start_worker,
-            initargs=(os.getpid(),),
-            env=_ONE_THREAD | _NO_RESTARTS,
-            timeout=300,
-        )
+        self.pool: Any = loky.get_reusable_executor(workers, timeout=300, **pool_options())
         self.pool.submit(int)  # starts the workers, which load their libraries while labels are parsed
 
-    def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
-        running: deque[Future[Result]] = deque()
+    def map(
+        self, function: Callable[[Task], Result], tasks: Iterable[Task], *, gpu: bool = False
+    ) -> Iterator[Result]:
         try:
-            for task in tasks:
-                running.append(self.pool.submit(function, task))
-                if len(running) > 4 * self.workers:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
+            yield from in_order(partial(self.pool.submit, function), Future.result, tasks, 4 * self.workers)
         except BrokenExecutor as error:
             raise StcurateError(
                 "A worker process died: it was killed, ran out of memory, or an image crashed its decoder. "
                 "Finished work is kept. Run the command again, with fewer --workers if memory is short."
             ) from error
-        finally:
-            if running:
-                self.pool.shutdown(kill_workers=True)
+
+
+def pool_options() -> dict[str, Any]:
+    no_restarts = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}  # loky would take a loaded model for a leak
+    return {"initializer": _start_worker, "initargs": (os.getpid(),), "env": ONE_THREAD | no_restarts}
 
 
 @contextmanager
-def start_engine(workers: int | None = None) -> Iterator[Engine]:
+def start_engine(workers: int | None = None, kind: str = "local") -> Iterator[Engine]:
     """By default there is a worker for each core that CPU affinity and the container's quota allow."""
     if workers is not None and workers < 1:
         raise StcurateError(f"--workers {workers}: at least one is needed.")
-    yield LocalEngine(workers or loky.cpu_count())
+    if kind == "ray":
+        with needs_extra("ray", "--engine ray"):
+            import_module("ray")
+        from stcurate.ray_engine import ray_engine
+
+        with ray_engine(workers) as cluster:
+            yield cluster
+    elif kind == "local":
+        engine = LocalEngine(workers or loky.cpu_count())
+        try:
+            yield engine
+        except BaseException:  # no shard may go on writing once the output is unlocked
+            engine.pool.shutdown(kill_workers=True)
+            raise
+    else:
+        raise unknown("engine", kind, ("local", "ray"))
 
 
 def _start_worker(parent: int) -> None:

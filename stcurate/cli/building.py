@@ -44,6 +44,7 @@ def build(
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a recipe key; repeatable.")
     ] = None,
     workers: Annotated[int | None, Option(metavar="N", help="By default one for each core.")] = None,
+    engine: Annotated[str, Option(metavar="local|ray", help="Where the work runs.")] = "local",
 ) -> None:
     """Turn raw datasets into LMDBs."""
     start = time.monotonic()
@@ -68,6 +69,7 @@ def build(
         replace=replace,
         overrides=overrides or (),
         workers=workers,
+        engine=engine,
     )
     from stcurate.cli.funnel import print_funnel
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import loky
 from xxhash import xxh3_64_hexdigest
 
-from stcurate.engine import _ONE_THREAD, Engine, LocalEngine, _start_worker
+from stcurate.engine import Engine, LocalEngine
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from stcurate import __version__, hashing, progress
+from stcurate import hashing, progress
 from stcurate.adapters.base import Part
 from stcurate.engine import Engine
 from stcurate.errors import StcurateError
@@ -77,7 +77,8 @@ def cut(
 
 
 def _keys(rows: pd.DataFrame, parts: Sequence[Part], settings: list[Crop]) -> hashing.Hashes:
-    places = [hashing.number(__version__, bytes(p.root.resolve()), p.container, p.upright) for p in parts]
+    code = hashing.code_digest()
+    places = [hashing.number(code, bytes(p.root.resolve()), p.container, p.upright) for p in parts]
     keys = hashing.mix(rows["file"].to_numpy(), by_part(rows, np.array(places, np.uint64)))
     boxed = ~rows["precut"].to_numpy()
     styles = by_part(rows, np.array([hashing.number(crop) for crop in settings], np.uint64))

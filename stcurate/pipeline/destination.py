@@ -1,6 +1,9 @@
 """What a build may replace in its output folder. It never touches files that it did not write."""
 
-from collections.abc import Iterable, Sequence
+import errno
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from stcurate.adapters.base import Part
@@ -17,6 +20,22 @@ def refuse_inside_inputs(out: Path, parts: Sequence[Part]) -> None:
             raise StcurateError(f"{out} lies in the raw data of {part.source}. Choose another --out.")
         if part.container == "lmdb" and part.root.resolve().is_relative_to((out / "lmdb").resolve()):
             raise StcurateError(f"{out} holds the input {part.root}. Choose another --out.")
+
+
+@contextmanager
+def claimed(out: Path) -> Iterator[None]:
+    """Hold `out` against other builds, and say what to do when it cannot be written."""
+    try:
+        with publish.locked(out):
+            yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            remedy = "Free some space and rerun: the last build and finished work are kept."
+        elif Path(os.fsdecode(error.filename or "/")).resolve().is_relative_to(out.resolve()):
+            remedy = "Choose an --out that is a folder you may write to."
+        else:
+            raise
+        raise StcurateError(f"{out}: cannot be written: {error.strerror}. {remedy}") from None
 
 
 def last_build(out: Path) -> BuildInfo | None:

@@ -1,13 +1,14 @@
 """A build, from top to bottom."""
 
 import json
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import msgspec
 import pandas as pd
 
-from stcurate import __version__, hashing
+from stcurate import __version__, hashing, progress
 from stcurate.engine import Engine, start_engine
 from stcurate.errors import StcurateError
 from stcurate.pipeline import destination, notes
@@ -20,11 +21,11 @@ from stcurate.pipeline.parse import parse
 from stcurate.pipeline.photos import unite_photos
 from stcurate.pipeline.plan import Plan, make_plan
 from stcurate.pipeline.screen import screen, screen_sizes
+from stcurate.pipeline.seal import folders_read, seal, sealed_build
 from stcurate.pipeline.split import select, split
 from stcurate.pipeline.write import Members, number_samples, write
 from stcurate.recipe import Input, Recipe, load_recipe
 from stcurate.settings import Overrides, validated
-from stcurate.store import publish
 from stcurate.store.builds import BUILDS, Build, BuildInfo
 
 Paths = Path | str | Sequence[Path | str]
@@ -44,6 +45,7 @@ def build(
     replace: bool = False,
     overrides: Overrides = (),
     workers: int | None = None,
+    engine: str = "local",
 ) -> Build:
     """Build a recipe into `out`. The arguments are the options of `stcurate build`.
 
@@ -60,18 +62,27 @@ def build(
         recipe = load_recipe(recipe or "custom", overrides)
     recipe = msgspec.structs.replace(recipe, inputs=_read_as([*recipe.inputs, *own], read_as or {}))
     out = Path(out or BUILDS / recipe.name)
+    raw, only, started = Path(raw), _listed(only), time.time_ns()
+    request = hashing.digest(
+        hashing.code_digest(), ascii((recipe, Path.cwd(), raw.resolve(), only, available))
+    )
 
-    with start_engine(workers) as engine:
-        plan = make_plan(recipe, Path(raw), only=_listed(only), available=available, dry_run=dry_run)
+    with start_engine(workers, engine) as running:
+        if not dry_run and (last := sealed_build(out, request, running)):
+            progress.say("Nothing has changed since the last build.")
+            return Build(out, last)
+        plan = make_plan(recipe, raw, only=only, available=available, dry_run=dry_run)
         if dry_run:
-            plan.parts = detect(plan.parts, recipe.detect, engine, None)
-            rows, info, _ = _screen_and_split(recipe, plan, engine, None)
+            plan.parts = detect(plan.parts, recipe.detect, running, None)
+            rows, info, _ = _screen_and_split(recipe, plan, running, None)
             select(rows, plan.parts, recipe)
             _count(rows, info, None)
             return Build(None, info, rows)
         destination.refuse_inside_inputs(out, plan.parts)
-        with publish.locked(out):
-            return Build(out, _build_into(out, recipe, plan, engine, replace))
+        with destination.claimed(out):
+            rows, info = _build_into(out, recipe, plan, running, replace)
+            seal(Build(out, info), request, folders_read(recipe, raw, plan, rows), started, running)
+        return Build(out, info)
 
 
 def _listed(paths: Paths) -> list[str]:
@@ -84,7 +95,9 @@ def _read_as(inputs: Sequence[Input], options: Mapping[str, str]) -> tuple[Input
     return tuple(validated(table, Input, "own data") for table in tables)
 
 
-def _build_into(out: Path, recipe: Recipe, plan: Plan, engine: Engine, replace: bool) -> BuildInfo:
+def _build_into(
+    out: Path, recipe: Recipe, plan: Plan, engine: Engine, replace: bool
+) -> tuple[pd.DataFrame, BuildInfo]:
     last = destination.last_build(out)
     if last and not replace:
         destination.refuse_other_build(out, last, recipe.name, {p.source for p in plan.parts if p.written})
@@ -107,7 +120,7 @@ def _build_into(out: Path, recipe: Recipe, plan: Plan, engine: Engine, replace: 
         cache.live.clear()
         cache.sweep()
         raise
-    return info
+    return rows, info
 
 
 def _screen_and_split(
@@ -132,9 +145,7 @@ def _screen_and_split(
         notes=[*remarks, *notes.photo_size_notes(rows), *photo_notes(rows)],
         credits=notes.credits(parts),
     )
-    info = _as_stored(info)
-    info.inputs = hashing.digest(info, crops.entries["stamp"].tobytes())
-    return rows, info, crops
+    return rows, _as_stored(info), crops
 
 
 def _as_stored(info: BuildInfo) -> BuildInfo:

@@ -71,7 +71,6 @@ class BuildInfo(msgspec.Struct, kw_only=True):
     stcurate: str
     name: str  # of the recipe
     recipe: dict[str, Any]  # resolved, with overrides
-    inputs: str = ""  # a digest of the recipe, the annotations and each image file's size and times
     digest: str = ""  # of every set
     parts: list[PartInfo]
     sets: list[SetInfo] = []
