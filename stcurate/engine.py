@@ -65,9 +65,13 @@ class LocalEngine:
             ) from error
 
 
-def pool_options() -> dict[str, Any]:
+def pool_options(**environment: str) -> dict[str, Any]:
     no_restarts = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}  # loky would take a loaded model for a leak
-    return {"initializer": _start_worker, "initargs": (os.getpid(),), "env": ONE_THREAD | no_restarts}
+    return {
+        "initializer": _start_worker,
+        "initargs": (os.getpid(),),
+        "env": ONE_THREAD | no_restarts | environment,
+    }
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import loky
 from xxhash import xxh3_64_hexdigest
 
-from stcurate.engine import Engine, LocalEngine
+from stcurate.engine import Engine, LocalEngine, pool_options
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -40,9 +40,7 @@ class Crew(NamedTuple):
     threads: int  # that decode and post-process beside each network
 
     def map(self, function: Callable[[Task], Result], tasks: Iterator[Task]) -> Iterator[Result]:
-        if self.gpu:
-            return self.engine.map(function, tasks, gpu=True)
-        return self.engine.map(function, tasks)
+        return self.engine.map(function, tasks, gpu=self.gpu)
 
     def shards(self, count: int, scale: int = 1) -> Iterator[range]:
         """They shrink towards the end, so that the workers finish together."""
@@ -86,11 +84,7 @@ class _PinnedEngine(LocalEngine):
 
 class _Pools:
     def __init__(self, gpus: Sequence[str]) -> None:
-        start = {"initializer": _start_worker, "initargs": (os.getpid(),)}
-        self.pools = [
-            loky.ProcessPoolExecutor(1, env=_ONE_THREAD | {"CUDA_VISIBLE_DEVICES": gpu}, **start)
-            for gpu in gpus
-        ]
+        self.pools = [loky.ProcessPoolExecutor(1, **pool_options(CUDA_VISIBLE_DEVICES=gpu)) for gpu in gpus]
         self.turns = cycle(self.pools)
 
     def submit(self, function: Callable[[Task], Result], task: Task) -> Future[Result]:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from stcurate import hashing
 from stcurate.engine import Engine
-from stcurate.pipeline.destination import REPORT_FILE
+from  import REPORT_FILE
 from stcurate.pipeline.plan import Plan
 from stcurate.pipeline.survey import survey
 from stcurate.recipe import Recipe
