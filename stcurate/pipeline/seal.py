@@ -11,10 +11,10 @@ import pandas as pd
 
 from stcurate import hashing
 from stcurate.engine import Engine
-from  import REPORT_FILE
 from stcurate.pipeline.plan import Plan
 from stcurate.pipeline.survey import survey
 from stcurate.recipe import Recipe
+from stcurate.review.report import FILE as REPORT_FILE
 from stcurate.store import manifest, publish
 from stcurate.store.builds import Build, BuildInfo, read_info
 from stcurate.store.containers import Files
