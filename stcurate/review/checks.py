@@ -1,5 +1,6 @@
 """`check`: audit a build or anyone's LMDBs, and change nothing."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -79,9 +80,14 @@ def check(
                     for x in sorted(disputed, key=lambda x: -x.confidence)
                 )
                 findings.append(finding("label_disputed", audit.title, examples, len(disputed)))
-    if build and locked:
-        findings += _lock_findings(build, locked)
-        scope.append(f"Held to the lock {lock}.")
+    if build and locked is not None:
+        findings += (changed := _lock_findings(build, locked))
+        scope.append(
+            "`stcurate diff` of the earlier build and this one names the samples. To accept the change: "
+            f"stcurate lock {shlex.quote(str(root))} --out {shlex.quote(str(lock))}"
+            if changed
+            else f"It agrees with the lock {lock}."
+        )
     faults = [found for found in findings if found.fault]
     return Check(
         path=root,

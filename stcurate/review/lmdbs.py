@@ -1,14 +1,29 @@
 """Reading an LMDB that may be anyone's, and broken."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import takewhile
+from pathlib import Path
 
+import lmdb
+
+from stcurate.errors import StcurateError
 from stcurate.store.datasets import StoredSet
 from stcurate.store.records import COUNT_KEY, Reader, image_key, label_key
 
 
 def title(stored: StoredSet) -> str:
     return f"{stored.split}/{stored.name}" if stored.split else stored.name
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Reader]:
+    """A reader, for which a damaged page is a clear error."""
+    try:
+        with Reader(path) as reader:
+            yield reader
+    except lmdb.Error as error:
+        raise StcurateError(f"{path}: is damaged: {error}. Copy or build it again.") from None
 
 
 def stated_count(reader: Reader) -> int | None:

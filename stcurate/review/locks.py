@@ -13,9 +13,9 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 from stcurate import hashing, images
 from stcurate.errors import StcurateError
 from stcurate.limits import MAX_LOCK_BYTES
+from stcurate.review import lmdbs
 from stcurate.review.facets import changed_settings, flattened, outline_hashes
 from stcurate.store.builds import Build, open_build
-from stcurate.store.records import Reader
 
 FORMAT = 1
 _LOCKED_TABLES = ("rules", "split", "select", "crop", "match")
@@ -103,7 +103,7 @@ def _image_hashes(rows: pd.DataFrame, precut: np.typing.NDArray[np.bool_], folde
     might be such a one counts by its pixels.
     """
     hashes: hashing.Hashes = rows["digest"].to_numpy(np.uint64, na_value=0) * precut
-    with Reader(folder) as reader:
+    with lmdbs.opened(folder) as reader:
         for at in np.flatnonzero(precut).tolist():
             data = reader.image(at + 1)
             # No chunk between the header and the data, and zlib's mark of its fastest level.

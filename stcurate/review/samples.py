@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import lmdb
 import msgspec
 import numpy as np
 import pandas as pd
@@ -16,7 +15,6 @@ from stcurate.errors import StcurateError
 from stcurate.review import lmdbs
 from stcurate.store.builds import Build, is_build, open_build
 from stcurate.store.datasets import StoredSet
-from stcurate.store.records import Reader
 
 Dataset = Build | Path | str | None
 _CHUNK = 1 << 16
@@ -80,8 +78,7 @@ def foreign_table(sets: Sequence[StoredSet]) -> pa.Table:
     chunks = [pa.schema(fields).empty_table()]
     with progress.bar("Reading labels", None, "labels") as advance:
         for stored in sets:
-            try:
-                reader = Reader(stored.path)
+            with lmdbs.opened(stored.path) as reader:
                 count = lmdbs.usable_count(reader)
                 for start in range(1, count + 1, _CHUNK):
                     raw = lmdbs.raw_labels(reader, start, min(start + _CHUNK, count + 1))
@@ -95,6 +92,4 @@ def foreign_table(sets: Sequence[StoredSet]) -> pa.Table:
                     ]
                     chunks.append(pa.table(columns, names=list(fields)))
                     advance(len(raw))
-            except lmdb.Error as error:
-                raise StcurateError(f"{stored.path}: is damaged: {error}. Copy it again.") from None
     return pa.concat_tables(chunks)

@@ -20,7 +20,7 @@ from stcurate.review.samples import Dataset, as_build, foreign_table
 from stcurate.store.builds import Build, BuildInfo, LeftOut, SetInfo
 from stcurate.store.datasets import find_sets
 from stcurate.store.manifest import REASONS
-from stcurate.store.records import Reader, image_key
+from stcurate.store.records import image_key
 
 AFTER_SPLIT = ("leak", "shared_photo", "duplicate", "repeated_text", "not_selected")
 _MEASURED = 5_000  # images whose size is read, where no manifest has them all
@@ -94,17 +94,14 @@ def stats(path: Dataset = None) -> Stats:
 
 def _foreign_stats(root: Path) -> Stats:
     found = find_sets(root)
-    readers = [Reader(stored.path) for stored in found]
-    counts = [len(reader) for reader in readers]
-    for reader, count in zip(readers, counts, strict=True):
-        if count > lmdbs.key_count(reader):
-            raise StcurateError(f"{reader.path}: records are missing. `stcurate check` lists all faults.")
+    counts = [_count(stored.path) for stored in found]
     step = max(sum(counts) // _MEASURED, 1)
     sizes = []
-    for reader, count in zip(readers, counts, strict=True):
-        for index in range(1, count + 1, step):
-            with suppress(images.UnreadableImageError):
-                sizes.append(images.size(reader.txn.get(image_key(index), b"")))
+    for stored, count in zip(found, counts, strict=True):
+        with lmdbs.opened(stored.path) as reader:
+            for index in range(1, count + 1, step):
+                with suppress(images.UnreadableImageError):
+                    sizes.append(images.size(reader.txn.get(image_key(index), b"")))
     labels = foreign_table([stored for stored in found if stored.split != "unlabeled"])["label"]
     return Stats(
         name=root.resolve().name,
@@ -121,6 +118,13 @@ def _foreign_stats(root: Path) -> Stats:
         notes=[f"Sizes are those of {len(sizes):,} images, evenly spread."] if step > 1 else [],
         **_contents(labels.to_pandas(), pd.DataFrame(sizes, columns=["width", "height"])),
     )
+
+
+def _count(path: Path) -> int:
+    with lmdbs.opened(path) as reader:
+        if (count := lmdbs.stated_count(reader)) is None or count > lmdbs.key_count(reader):
+            raise StcurateError(f"{path}: num-samples is missing or wrong. Run `stcurate check` on it.")
+        return count
 
 
 def _contents(labels: "pd.Series[str]", sizes: pd.DataFrame) -> dict[str, Any]:
