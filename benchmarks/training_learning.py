@@ -1,7 +1,7 @@
 """Do the models learn, at the papers' full size?
 
 python benchmarks/training_learning.py unseen        CRNN, scored on words that it was never shown
-python benchmarks/training_learning.py MODEL STEPS   any model, scored on the 32 drawn words that it trains on
+python benchmarks/training_learning.py MODEL STEPS   any model, scored on the 16 drawn words that it trains on
 """
 
 import sys
@@ -28,7 +28,7 @@ def main(case, steps=1500, *overrides):
             write(data / "test" / "words", words)
             settings += ["batch=16", "rate=1e-3", "protocol=baek"]
         else:
-            write(data / "val" / "words", *read(write(data / "train" / "words", texts(32))))
+            write(data / "val" / "words", *read(write(data / "train" / "words", texts(16))))
             settings += [f"model={case}", "batch=8"]
         start = time.process_time()
         run = stcurate.train(data, overrides=[*settings, *overrides], out=Path(scratch, "run"))

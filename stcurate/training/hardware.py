@@ -81,6 +81,10 @@ def joined(hardware: Hardware) -> Iterator[None]:
     tuned, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
     try:
         yield
+    except torch.OutOfMemoryError:
+        raise StcurateError(
+            f"{hardware.device} is out of memory. Lower batch, or share it with torchrun."
+        ) from None
     finally:
         torch.backends.cudnn.benchmark = tuned
         if ours:

@@ -113,7 +113,7 @@ class _Split:
             others = "".join(
                 f", {n:,} {state.replace('_', ' ')}" for state, n in self.seen.items() if state != "usable"
             )
-            return f"only {self.match.samples} of {self.seen.total():,} samples can be compared{others}"
+            return f"too few samples to judge ({self.match.samples} of the {MIN_TO_PASS} needed{others})"
         if not self.readable:
             return "too few examples of its characters to learn them in a short run"
         return f"match is not surely above {SOUND}: few samples, hard images or wrong labels"

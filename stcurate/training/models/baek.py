@@ -6,7 +6,14 @@ from torch.nn import functional
 
 from stcurate.training.alphabet import Alphabet
 from stcurate.training.augment import Shape
-from stcurate.training.models.base import AttentionDecoder, Recogniser, as_input, cbr, conv_norm
+from stcurate.training.models.base import (
+    AttentionDecoder,
+    Recogniser,
+    as_input,
+    cbr,
+    conv_norm,
+    recurrent_precision,
+)
 from stcurate.training.models.tps import Tps
 from stcurate.training.plan import Plan
 
@@ -18,7 +25,9 @@ class _BiLstm(nn.Module):
         self.linear = nn.Linear(2 * size, size)
 
     def forward(self, frames: Tensor) -> Tensor:
-        mixed: Tensor = self.linear(self.lstm(frames)[0])
+        with recurrent_precision():
+            states, _ = self.lstm(frames.float())
+        mixed: Tensor = self.linear(states)
         return mixed
 
 
@@ -99,7 +108,8 @@ class _LstmDecoder(AttentionDecoder):
         self.cell = nn.LSTMCell(2 * size, size)
 
     def step(self, context: Tensor, token: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
-        hidden, memory = self.cell(torch.cat([context, token], 1), state)
+        with recurrent_precision():
+            hidden, memory = self.cell(torch.cat([context, token], 1).float(), state)
         return hidden, memory
 
 

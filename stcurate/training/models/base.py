@@ -61,6 +61,11 @@ def as_input(images: Tensor, centred: bool) -> Tensor:
     return pixels / 127.5 - 1 if centred else pixels / 255
 
 
+def recurrent_precision() -> torch.autocast:
+    """Recurrent layers stay in float32 on CUDA: they are cheap, and older cuDNN has no bfloat16 for them."""
+    return torch.autocast("cuda", enabled=False)
+
+
 def conv_norm(
     inputs: int, outputs: int, kernel: int = 3, stride: Pair = 1, padding: Pair | None = None
 ) -> list[nn.Module]:

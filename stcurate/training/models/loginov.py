@@ -8,7 +8,13 @@ from torch import Tensor, nn
 
 from stcurate.training.alphabet import Alphabet
 from stcurate.training.augment import Shape
-from stcurate.training.models.base import AttentionDecoder, Recogniser, as_input, conv_norm
+from stcurate.training.models.base import (
+    AttentionDecoder,
+    Recogniser,
+    as_input,
+    conv_norm,
+    recurrent_precision,
+)
 from stcurate.training.models.tps import Tps
 from stcurate.training.plan import Plan
 
@@ -37,7 +43,9 @@ class _GruDecoder(AttentionDecoder):
         self.cell = nn.GRUCell(size, size)
 
     def step(self, context: Tensor, token: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
-        return self.cell(self.combine(torch.cat([token, context], 1)).relu(), state[0]), state[1]
+        combined = self.combine(torch.cat([token, context], 1)).relu()
+        with recurrent_precision():
+            return self.cell(combined.float(), state[0]), state[1]
 
 
 class Loginov(Recogniser):
