@@ -31,7 +31,8 @@ def read(folder: Folder, part: str) -> Annotations:
 
 def linked_files(folder: Folder) -> Iterator[tuple[str, str]]:
     """Each cover's URL, and its path below the source's folder."""
-    return ((cover.url, cover.path) for cover in _covers(folder, _listings(folder)))
+    urls = {cover.path: cover.url for cover in _covers(folder, _listings(folder))}
+    return ((url, path) for path, url in urls.items())
 
 
 def _listings(folder: Folder) -> list[Path]:
@@ -46,12 +47,10 @@ def _covers(folder: Folder, listings: list[Path]) -> Iterator[_Cover]:
     places: dict[str, str] = {}
     for place in folder.holding("*.jpg"):
         places = dict.fromkeys(folder.names(place, "*.jpg"), folder.prefix(place)) | places
-    seen = set()
+    on_disk = set(places)
     for listing in listings:
-        for name, url, category in _rows(listing):
-            if name not in seen:
-                seen.add(name)
-                yield _Cover(name, url, places.get(name, f"{category}/") + name, name in places)
+        for name, url, category in _rows(listing):  # a cover that is listed twice has one place
+            yield _Cover(name, url, places.setdefault(name, f"{category}/") + name, name in on_disk)
 
 
 def _rows(listing: Path) -> Iterator[tuple[str, str, str]]:

@@ -10,7 +10,7 @@ from rapidfuzz.distance import Levenshtein
 
 from stcurate import images, progress
 from stcurate.detection.weights import find_model
-from stcurate.detection.words import characters, to_strip
+from stcurate.detection.words import read_words, spelt, to_strip
 from stcurate.detection.workers import Model, crew
 from stcurate.engine import start_engine
 from stcurate.errors import StcurateError, needs_extra
@@ -73,14 +73,16 @@ def _audit(shard: _Shard) -> list[Disagreement]:
             except (StcurateError, images.UnreadableImageError):  # `check` reports these as faults
                 continue
     for (index, label), frames in zip(samples, network.frames(strips), strict=True):
-        read = characters(frames)
-        reading = "".join(character.text for character in read)
-        sureness = [character.sureness for character in read if character.text.isalnum()]
-        distance = Levenshtein.normalized_distance(_folded(label), _folded(reading))
-        if (
-            sureness
-            and distance
-            and (fmean(sureness) >= _SURE if distance > 0.5 else min(sureness) >= _CERTAIN)
-        ):
+        words = read_words(frames)
+        reading = " ".join(map(spelt, words))
+        sureness = [character.sureness for word in words for character in word if character.text.isalnum()]
+        if sureness and _disagrees(_folded(label), _folded(reading), sureness):
             found.append(Disagreement(index, label, reading, fmean(sureness)))
     return found
+
+
+def _disagrees(label: str, reading: str, sureness: list[float]) -> bool:
+    edits = Levenshtein.distance(label, reading)
+    if edits > max(len(label), len(reading), 2) / 2:
+        return fmean(sureness) >= _SURE
+    return edits > 0 and min(sureness) >= _CERTAIN

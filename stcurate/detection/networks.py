@@ -38,7 +38,12 @@ def gpus(device: str) -> tuple[str, int]:
     return device, counts.get(device, 0)
 
 
+def _is_out_of_memory(error: RuntimeError) -> bool:
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)  # MPS has no class
+
+
 class Network:
+    rank: int  # of its output
     mean: Sequence[float] = (0.5, 0.5, 0.5)  # of blue, green and red, the order in which both were trained
     deviation: Sequence[float] = (0.5, 0.5, 0.5)
     gpu_pixels = 1 << 22  # in one batch, until memory runs out
@@ -52,10 +57,20 @@ class Network:
         self.batch_pixels = 0 if self.device.type == "cpu" else self.gpu_pixels
         model = read_model(path)
         self.metadata = {entry.key: entry.value for entry in model.metadata_props}
-        self.run = runner(model, path, self.device, self.dtype)
+        if len(model.graph.output[0].type.tensor_type.shape.dim) not in (0, self.rank):
+            raise StcurateError(f"{path}: not a {type(self).__name__.lower()}. Are the two files swapped?")
+        try:
+            self.run = runner(model, path, self.device, self.dtype)
+        except RuntimeError as error:
+            if not _is_out_of_memory(error):
+                raise
+            raise StcurateError(
+                f"{self.device} has no memory left for the weights. Free it, or add --set detect.device=cpu."
+            ) from None
 
     def outputs(self, images: Sequence[Pixels]) -> list[NDArray[Any]]:
-        by_shape, results = defaultdict(list), {}
+        by_shape = defaultdict(list)
+        results: dict[int, NDArray[Any]] = {}
         for at, image in enumerate(images):
             by_shape[image.shape[:2]].append(at)
         for (height, width), waiting in by_shape.items():
@@ -79,8 +94,8 @@ class Network:
     def _if_it_fits(self, images: list[Pixels]) -> NDArray[Any] | None:
         try:
             return self._forward(images)
-        except RuntimeError as error:  # MPS has no class of its own for this
-            if isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error):
+        except RuntimeError as error:
+            if _is_out_of_memory(error):
                 return None
             raise
 
@@ -95,7 +110,7 @@ class Network:
         mean, deviation = (
             torch.tensor(v).mul(255).repeat(width).to(rows) for v in (self.mean, self.deviation)
         )
-        output = self.run(rows.sub_(mean).div_(deviation).unflatten(2, (width, 3)).permute(0, 3, 1, 2))
+        output = self.run(rows.sub_(mean).div_(deviation).view(batch.shape).permute(0, 3, 1, 2))
         if output.sum().isnan():
             raise StcurateError(f"{self.path} overflows in {self.dtype}. Add --set detect.precision=float32.")
         return self._reduced(output).cpu().numpy()
@@ -108,16 +123,17 @@ class Network:
 class Detector(Network):
     """Its outputs are maps of how surely each pixel lies in the core of a line of text, from 0 to 255."""
 
+    rank = 4
     mean, deviation = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
     gpu_pixels = 1 << 24
 
     def _reduced(self, output: Tensor) -> Tensor:
-        if output.ndim != 4:
-            raise StcurateError(f"{self.path}: not a text detector. Is it the recogniser?")
         return output[:, 0].mul_(255).round_().to(torch.uint8)
 
 
 class Recogniser(Network):
+    rank = 3
+
     @cached_property
     def characters(self) -> list[str]:
         """What each class stands for. The first is CTC's blank."""
@@ -143,7 +159,7 @@ class Recogniser(Network):
             ) from None
 
     def _reduced(self, output: Tensor) -> Tensor:
-        if output.ndim != 3 or output.shape[2] != len(self.characters):
+        if output.shape[2] != len(self.characters):
             raise StcurateError(f"{self.path}: not a recogniser of the characters that are listed with it.")
         sureness, best = output.max(2)
         return torch.stack([best.float(), sureness, output[..., -1]], 1)

@@ -3,7 +3,7 @@
 Shapes and indices are integer tensors that stay on the CPU, so reading them never waits for a GPU.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -12,10 +12,12 @@ from torch.nn import functional
 
 from stcurate.errors import StcurateError
 
-Ints = Sequence[int]
+Ints = list[int] | tuple[int, ...]
 Axes = Tensor | Ints | None  # an input in later operator sets, an attribute in earlier ones
 
-_ONEDNN = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+_ONEDNN = (
+    hasattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported") and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+)
 
 
 def _ints(values: Axes) -> list[int]:
@@ -49,7 +51,7 @@ def _conv(x: Tensor, weight: Tensor, bias: Tensor | None = None, **options: Any)
     if x.shape[2:] == weight.shape[2:] == (1, 1) and (groups, *pads) == (1, 0, 0):
         y = functional.linear(x.flatten(1), weight.flatten(1), bias)[..., None, None]
     elif x.is_cpu and x.dtype == torch.bfloat16 and _ONEDNN:  # the operator that torch.compile would call
-        after = (activation or "none").lower(), [], "none" if activation == "Gelu" else ""
+        after: Any = (activation or "none").lower(), [], "none" if activation == "Gelu" else ""
         y = torch.ops.mkldnn._convolution_pointwise.default(
             x, weight, bias, pads, strides, dilations, groups, *after
         )

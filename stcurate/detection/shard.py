@@ -4,7 +4,6 @@ Threads decode photos and trace lines a window ahead of the networks, so a GPU d
 """
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -19,6 +18,7 @@ from stcurate import images
 from stcurate.detection import lines
 from stcurate.detection.words import Word, split_line, to_strip, unread
 from stcurate.detection.workers import Model
+from stcurate.engine import in_order
 from stcurate.images import Pixels
 from stcurate.store.containers import MISSING, Files
 
@@ -92,12 +92,7 @@ def _windows(items: Iterator[T], size: int) -> Iterator[list[T]]:
 
 
 def _ahead(threads: Executor, function: Callable[[T], U], items: Iterable[T], count: int) -> Iterator[U]:
-    running: deque[Future[U]] = deque()
-    for item in items:
-        running.append(threads.submit(function, item))
-        if len(running) > count:
-            yield running.popleft().result()
-    yield from (future.result() for future in running)
+    return in_order(partial(threads.submit, function), Future.result, items, count + 1)
 
 
 def _load(shard: Shard, image: str) -> _Work:

@@ -58,15 +58,24 @@ def to_strip(crop: Pixels) -> tuple[Pixels, int]:
     return strip, width
 
 
-def characters(frames: Frames) -> list[Character]:
-    """CTC's greedy reading, without its spaces."""
-    found: list[Character] = []
+def read_words(frames: Frames) -> list[list[Character]]:
+    """CTC's greedy reading, parted wherever a space is plausible."""
+    words: list[list[Character]] = []
     for at, (text, sureness) in enumerate(zip(frames.best, frames.sureness.tolist(), strict=True)):
-        if found and (found[-1].text, found[-1].last) == (text, at - 1):
-            found[-1] = found[-1]._replace(last=at, sureness=max(found[-1].sureness, sureness))
-        elif text.strip():
-            found.append(Character(text, at, at, sureness))
-    return found
+        if not text.strip():
+            continue
+        before = words[-1][-1] if words else None
+        if before and (before.text, before.last) == (text, at - 1):
+            words[-1][-1] = before._replace(last=at, sureness=max(before.sureness, sureness))
+        elif before and frames.space[before.last + 1 : at].max(initial=0) < _SPACE:
+            words[-1].append(Character(text, at, at, sureness))
+        else:
+            words.append([Character(text, at, at, sureness)])
+    return words
+
+
+def spelt(word: list[Character]) -> str:
+    return "".join(character.text for character in word)
 
 
 def unread(line: Line) -> Word:
@@ -75,13 +84,7 @@ def unread(line: Line) -> Word:
 
 def split_line(line: Line, width: int, frames: Frames) -> list[Word]:
     """The words of a line, given the `width` that it has in its strip."""
-    groups: list[list[Character]] = []
-    for character in characters(frames):
-        if groups and frames.space[groups[-1][-1].last + 1 : character.first].max(initial=0) < _SPACE:
-            groups[-1].append(character)
-        else:
-            groups.append([character])
-    if not groups:
+    if not (groups := read_words(frames)):
         return [Word(line.outline(0, 1, 0), line.score, "", 0.0)]
 
     middles = [[(c.first + c.last + 1) * STRIDE / 2 - _LAG * HEIGHT for c in group] for group in groups]
@@ -97,7 +100,7 @@ def split_line(line: Line, width: int, frames: Frames) -> list[Word]:
         Word(
             line.outline(start, end, _INSET),
             line.score,
-            "".join(character.text for character in group),
+            spelt(group),
             fmean(character.sureness for character in group),
         )
         for (start, end), group in zip(shares, groups, strict=True)

@@ -20,6 +20,7 @@ from stcurate.detection.words import Word
 from stcurate.detection.workers import Model, crew
 from stcurate.engine import Engine
 from stcurate.errors import StcurateError, needs_extra
+from stcurate.matching.labels import fold_labels
 from stcurate.pipeline.parse import hash_text
 from stcurate.pipeline.rows import drop, kept
 from stcurate.recipe import Detect
@@ -172,8 +173,7 @@ def cap_repeats(rows: pd.DataFrame, settings: Detect) -> list[str]:
     if not len(read):
         return notes
     words = rows[["id", "photo", "pseudo_label"]].iloc[read].set_axis(pd.Index(read))
-    codes, spellings = pd.factorize(words["pseudo_label"])
-    words["text"] = pd.factorize(np.array([text.casefold() for text in spellings], object))[0][codes]
+    words["text"] = fold_labels(words["pseudo_label"])[0]
     groups = words.groupby("text")
     texts = pd.DataFrame({"first": groups["pseudo_label"].first(), "photos": groups["photo"].nunique()})
     often = texts[texts["photos"] >= _OFTEN].nlargest(_REPORTED, "photos")
