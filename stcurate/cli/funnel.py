@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from textwrap import fill
 
+from msgspec.structs import astuple
+
 from stcurate.cli.output import heading, print_table, printable
 from stcurate.review.stats import AFTER_SPLIT, Funnel, Stats
 from stcurate.store.manifest import REASONS, SPLITS
@@ -44,6 +46,14 @@ def print_funnel(stats: Stats) -> None:
         heading("Leaks, by the set that they repeat")
         sets = sorted({name for counts in stats.leaks.values() for name in counts})
         print_table(["source", *sets], ([name, *map(n.get, sets)] for name, n in stats.leaks.items()))
+
+    if stats.conflicts:
+        heading(
+            f"Label conflicts: {len(stats.conflicts):,} dropped copies have another label than the kept one"
+        )
+        print_table(["dropped", "label", "kept", "label"], map(astuple, stats.conflicts[:5]), left=4)
+        if len(stats.conflicts) > 5:
+            print("`stcurate stats --json` lists them all.")
 
     _print_groups("Read as", ((f.release, f.source) for f in (*sources, *benchmarks) if f.release))
     _print_groups(

@@ -51,6 +51,15 @@ class Spread(msgspec.Struct):
     max: int
 
 
+class Conflict(msgspec.Struct):
+    """The same pixels under two labels that differ by more than case. The second sample was kept."""
+
+    id: str
+    label: str
+    other_id: str
+    other_label: str
+
+
 class Stats(msgspec.Struct, kw_only=True):
     name: str
     counts: dict[str, int]
@@ -58,6 +67,7 @@ class Stats(msgspec.Struct, kw_only=True):
     benchmarks: list[Funnel]
     sets: list[SetInfo]
     leaks: dict[str, dict[str, int]]  # by source, then by the benchmark or split that it repeats
+    conflicts: list[Conflict]
     left_out: list[LeftOut]
     unguarded: list[str]
     notes: list[str]
@@ -77,14 +87,15 @@ def stats(path: Dataset = None) -> Stats:
     info = build.info
     rows = build.manifest(["part", "split", "reason", "label", "width", "height"])
     alive = rows.loc[rows["reason"].isna(), ["label", "width", "height"]]
-    funnels = _funnels(rows, info)
+    funnels, copies = _funnels(rows, info), _copies(build, rows)
     return Stats(
         name=info.name,
         counts=info.counts,
         sources=[f for f, part in zip(funnels, info.parts, strict=True) if not part.benchmark],
         benchmarks=[f for f, part in zip(funnels, info.parts, strict=True) if part.benchmark],
         sets=info.sets,
-        leaks=_leaks(build) if "leak" in info.counts else {},
+        leaks=_leaks(copies),
+        conflicts=_conflicts(copies),
         left_out=info.left_out,
         unguarded=info.unguarded,
         notes=info.notes,
@@ -113,6 +124,7 @@ def _foreign_stats(root: Path) -> Stats:
             for stored, count in zip(found, counts, strict=True)
         ],
         leaks={},
+        conflicts=[],
         left_out=[],
         unguarded=[],
         notes=[f"Sizes are those of {len(sizes):,} images, evenly spread."] if step > 1 else [],
@@ -181,14 +193,28 @@ def _funnels(rows: pd.DataFrame, info: BuildInfo) -> list[Funnel]:
     return funnels
 
 
-def _leaks(build: Build) -> dict[str, dict[str, int]]:
-    rows = build.manifest(["id", "source", "set", "split", "reason", "match"])
-    leaks = rows[rows["reason"] == "leak"]
-    repeated = rows[rows["id"].isin(leaks["match"].unique())].set_index("id").loc[leaks["match"]]
+def _copies(build: Build, rows: pd.DataFrame) -> pd.DataFrame:
+    """Each leak and duplicate, with the columns of the row that it repeats as `other_…`."""
+    columns = ["id", "source", "set", "split", "reason", "label", "match"]
+    if not (copied := rows["reason"].isin(["leak", "duplicate"])).any():
+        return pd.DataFrame(columns=[*columns, *(f"other_{column}" for column in columns)], dtype="str")
+    rows = build.manifest(columns)
+    others = rows[rows["id"].isin(rows.loc[copied, "match"].unique())].add_prefix("other_")
+    return rows[copied].merge(others, left_on="match", right_on="other_id")
+
+
+def _leaks(copies: pd.DataFrame) -> dict[str, dict[str, int]]:
+    leaks = copies[copies["reason"] == "leak"]
     table: dict[str, Counter[str]] = {}
-    for source, split, name in zip(leaks["source"], repeated["split"], repeated["set"], strict=True):
+    for source, split, name in zip(leaks["source"], leaks["other_split"], leaks["other_set"], strict=True):
         table.setdefault(source, Counter())[name if split == "test" else split] += 1
     return {source: dict(sorted(counts.items())) for source, counts in table.items()}
+
+
+def _conflicts(copies: pd.DataFrame) -> list[Conflict]:
+    pairs = copies.loc[copies["label"] != copies["other_label"], list(Conflict.__struct_fields__)].dropna()
+    conflicts = (Conflict(*pair) for pair in pairs.itertuples(index=False))
+    return [found for found in conflicts if found.label.casefold() != found.other_label.casefold()]
 
 
 def _spread(sizes: "pd.Series[int]") -> Spread | None:
