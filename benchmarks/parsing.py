@@ -3,7 +3,7 @@
     python benchmarks/parsing.py [--scale 0.1] [--keep DIR]
 
 Each figure is for a whole process, start-up included. Beside it stands the first step of the usual
-conversion scripts: `json.load` of the same files, and a loop that picks out the legible words.
+conversion scripts: `json.load` of the same files, and a loop that picks out each word.
 The exit status is 1 if a dry run is under 100,000 words a second or over 3 GB. Needs Linux or macOS.
 """
 

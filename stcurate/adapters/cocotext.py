@@ -74,7 +74,7 @@ def _word_records(file: Path, crops: Photos) -> Iterator[Record]:
         if len(label) > 1 and label[0] == label[-1] == "|":
             label = label[1:-1].replace("||", "|")
         elif not comma or label.startswith("|"):
-            yield malformed(crops.path(stem) if comma else file.name, number)
+            yield malformed(crops.path(stem) if comma else crops.usual, number)
             continue
         yield Record(crops.path(stem), _unescaped(label))
     yield from crops.unlabeled()

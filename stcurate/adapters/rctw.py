@@ -11,7 +11,8 @@ from stcurate.errors import AnnotationError
 
 def read(folder: Folder, part: str) -> Annotations:
     labels = label_files(folder, "image_*.txt")
-    return Annotations(paired(folder, labels, Photos(folder, "train_images"), _records))
+    photos = Photos(folder, "train_images", named="image_")
+    return Annotations(paired(folder, labels, photos, _records))
 
 
 def _records(file: str, image: str) -> Iterator[Record]:

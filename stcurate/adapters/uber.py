@@ -18,6 +18,8 @@ def read(folder: Folder, part: str) -> Annotations:
         files = by_stem(folder, "truth_*.txt", under)
         labels = {stem.removeprefix("truth_"): path for stem, path in files.items()}
         photos = Photos(folder, f"{part}/{size}", under)
+        for stem in [stem for stem in photos.paths if "blurred" in stem and stem not in labels]:
+            del photos.paths[stem]  # a public reader skips such files, so the download may hold some
         if labels or photos:
             found[size] = paired(folder, labels, photos, _records)
             labeled |= bool(labels)

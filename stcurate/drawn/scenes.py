@@ -91,6 +91,7 @@ def uber(easel: Easel) -> None:
             lines = [f"{sign.joined(' ')}\t{sign.word.text}\tStreetName\n" for sign in signs]
             lines += ["10 20 90 20\n"] if number == 1 else []
             easel.write(f"{part}/1Kx1K/truth_{part[:2]}_{number:06}.txt", "".join(lines), "utf-8-sig")
+        easel.decoy(f"{part}/1Kx1K/{part[:2]}_000001_blurred.jpg")
         (word,) = easel.scene(f"{part}/4Kx4K/{part[:2]}_000001.jpg", ["Avenue"])
         line = f"{Sign(word, word.quad).joined(' ')}\t{word.text}\tNone\n"
         easel.write(f"{part}/4Kx4K/truth_{part[:2]}_000001.txt", line)
