@@ -1,4 +1,4 @@
-"""RapidOCR's word boxes for a folder of photos. `detection.py` runs this with the peer's own Python.
+"""RapidOCR's word boxes for a folder of photos. `detection_figures.py` runs this with the peer's own Python.
 
 python detection_peer.py PHOTOS DETECTOR.onnx RECOGNISER.onnx OUT.json
 """

@@ -16,7 +16,7 @@ import msgspec
 
 from stcurate import images
 from stcurate.detection import lines
-from stcurate.detection.words import Word, split_line, to_strip, unread
+from stcurate.detection.words import Frames, Word, legibility, split_line, to_strip, turned, unread
 from stcurate.detection.workers import Model
 from stcurate.engine import in_order
 from stcurate.images import Pixels
@@ -27,6 +27,7 @@ U = TypeVar("U")
 
 _WINDOW = 32  # photos among which a GPU's batches are formed
 _SMALLEST = 8  # pixels; a dead link often answers with an image of one
+_GUESSED, _CLEAR = 0.5, 0.97  # between these confidences a line is doubtful
 
 
 class Photo(msgspec.Struct, array_like=True, gc=False):
@@ -77,11 +78,11 @@ def run_shard(shard: Shard) -> None:
     with ThreadPoolExecutor(shard.threads) as threads:
         loaded = _ahead(threads, partial(_load, shard), shard.images, window)
         for batch in _windows(_ahead(threads, _trace, mapped(loaded), window), window):
-            frames = iter(recogniser.frames([strip for work in batch for _, strip, _ in work.readable]))
-            for work in batch:
-                read = [w for line, _, width in work.readable for w in split_line(line, width, next(frames))]
-                words = msgspec.Raw(msgspec.msgpack.encode(read + work.words))
-                photos.append(Photo(work.image, work.stamp, work.fault, words))
+            _read(recogniser.frames, batch)
+            photos += [
+                Photo(work.image, work.stamp, work.fault, msgspec.Raw(msgspec.msgpack.encode(work.words)))
+                for work in batch
+            ]
     draft = shard.file.with_suffix(f".{os.getpid()}.tmp")
     draft.write_bytes(msgspec.msgpack.encode(photos))
     draft.replace(shard.file)
@@ -117,3 +118,16 @@ def _trace(work: _Work) -> _Work:
                 work.readable.append((line, *to_strip(lines.straightened(work.pixels, line, work.size))))
     work.pixels = work.view = None
     return work
+
+
+def _read(recognise: Callable[[list[Pixels]], list[Frames]], batch: list[_Work]) -> None:
+    """The recogniser half reads text that is upside down, so a doubtful line is tried the other way up."""
+    found = [(work, *readable) for work in batch for readable in work.readable]
+    frames = recognise([strip for _, _, strip, _ in found])
+    doubts = {at: sure for at, sure in enumerate(map(legibility, frames)) if _GUESSED < sure < _CLEAR}
+    again = map(legibility, recognise([turned(*found[at][2:]) for at in doubts]))
+    wrong = {at for at, sure in zip(doubts, again, strict=True) if sure > max(_CLEAR, doubts[at] + 0.02)}
+    for at, (work, line, _, width) in enumerate(found):
+        for word in split_line(line, width, frames[at]):
+            word.upside_down = at in wrong
+            work.words.append(word)

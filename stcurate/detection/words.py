@@ -29,6 +29,7 @@ class Word(msgspec.Struct, array_like=True, gc=False):
     score: float  # the detector's, for the whole line
     text: str | None  # None where it was not read
     confidence: float | None
+    upside_down: bool = False
 
 
 class Frames(NamedTuple):
@@ -58,6 +59,11 @@ def to_strip(crop: Pixels) -> tuple[Pixels, int]:
     return strip, width
 
 
+def turned(strip: Pixels, width: int) -> Pixels:
+    """Half a turn, with the padding still on the right."""
+    return np.hstack([strip[::-1, width - 1 :: -1], strip[:, width:]])
+
+
 def read_words(frames: Frames) -> list[list[Character]]:
     """CTC's greedy reading, parted wherever a space is plausible."""
     words: list[list[Character]] = []
@@ -67,11 +73,22 @@ def read_words(frames: Frames) -> list[list[Character]]:
         before = words[-1][-1] if words else None
         if before and (before.text, before.last) == (text, at - 1):
             words[-1][-1] = before._replace(last=at, sureness=max(before.sureness, sureness))
-        elif before and frames.space[before.last + 1 : at].max(initial=0) < _SPACE:
+        elif before and frames.space[before.last + 1 : at].max(initial=0) < _parting(before.text + text):
             words[-1].append(Character(text, at, at, sureness))
         else:
             words.append([Character(text, at, at, sureness)])
     return words
+
+
+def _parting(pair: str) -> float:
+    """Punctuation always suggests a space, as in 100,000, so beside it one has to be likely."""
+    return _SPACE if pair.isalnum() else 0.5
+
+
+def legibility(frames: Frames) -> float:
+    """The mean confidence in a line's characters; 0 for one or two, which may look alike either way up."""
+    sureness = [character.sureness for word in read_words(frames) for character in word]
+    return fmean(sureness) if len(sureness) > 2 else 0
 
 
 def spelt(word: list[Character]) -> str:

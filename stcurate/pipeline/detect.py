@@ -101,6 +101,8 @@ def _rows(photo: Record, result: Photo | None, settings: Detect) -> Iterator[Rec
             reason = label = None
             if word.score < settings.min_score:
                 reason = "low_score"
+            elif word.upside_down:
+                reason = "upside_down"
             elif word.confidence is not None and word.confidence < settings.min_confidence:
                 reason = "low_confidence"
             elif word.text is not None and sum(map(str.isalnum, word.text)) < settings.min_length:

@@ -43,6 +43,7 @@ REASONS = {
     "not_detected": "an unlabeled photo, in which a dry run seeks no words",
     "no_text": "an unlabeled photo in which no word was found",
     "low_score": "the detector is less sure of its line than the recipe asks",
+    "upside_down": "a detected line that reads better the other way up",
     "low_confidence": "the recogniser is less sure of its text than the recipe asks",
     "too_short": "a detected word of too few letters and digits",
     "dont_care": "marked as illegible or to be ignored",

@@ -88,6 +88,7 @@ def test_every_photo_and_word_has_a_row_with_its_reason(build, photos):
     Image.new("RGB", (1, 1)).save(photos / "pixel.gif")
     (photos / "cut.jpg").write_bytes((photos / "PIZZA.jpg").read_bytes()[:2000])
     draw_scene([], Random(0), vertical=["BOOKSHOP"])[0].save(photos / "spine.jpg")
+    draw_scene(["Keyboard"], Random(8))[0].rotate(180).save(photos / "turned.jpg")
     shutil.copy(photos / "garden.jpg", photos / "second.jpg")
     rows, _ = build()
     assert rows.groupby("image")["reason"].agg(set).to_dict() == {f"{s}.jpg": {"kept"} for s in SIGNS} | {
@@ -95,6 +96,7 @@ def test_every_photo_and_word_has_a_row_with_its_reason(build, photos):
         "pixel.gif": {"no_text"},
         "cut.jpg": {"image_unreadable"},
         "spine.jpg": {"vertical"},
+        "turned.jpg": {"upside_down"},
         "second.jpg": {"duplicate"},
     }
 

@@ -19,6 +19,7 @@ def frames(text):
 
 def test_repeats_merge_and_a_plausible_space_parts_words():
     assert [spelt(word) for word in read_words(frames(" -aa-ab  -c~d- "))] == ["aab", "c", "d"]
+    assert [spelt(word) for word in read_words(frames("1,~0, 2"))] == ["1,0,", "2"]
 
 
 @given(st.text("ab- ~", min_size=1, max_size=60), st.integers(0, 15))

@@ -32,9 +32,8 @@ def test_a_dry_run_counts_photos_without_weights_and_writes_nothing(cli, corpus,
 def test_the_real_listings(real_data):
     links = list(linked_files(Folder(real_data / "book32")))
     assert len(links) == len(photos(real_data, "book32")) == 336  # on 337 lines: one author's name spans two
-    assert links[0] == (
-        "http://ecx.images-amazon.com/images/I/51p5aUY%2BOKL.jpg",
-        "Biographies & Memoirs/0060750715.jpg",
+    assert dict(links)["http://ecx.images-amazon.com/images/I/51p5aUY%2BOKL.jpg"] == (
+        "Biographies & Memoirs/0060750715.jpg"
     )
     folders = photos(real_data, "textvqa")["image"].str.partition("/")[0]
     assert folders.value_counts().to_dict() == {"train_images": 197, "test_images": 172}

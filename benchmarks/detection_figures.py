@@ -1,7 +1,7 @@
 """Word detection beside RapidOCR, and the label audit, on the real samples.
 
-python benchmarks/detection.py scenes DATA PEER_PYTHON   H-mean and photos per second on the IC15 scenes
-python benchmarks/detection.py labels DATA               IIIT5K's test set with 5% of its labels swapped
+python benchmarks/detection_figures.py scenes DATA PEER_PYTHON   H-mean and speed on the IC15 scenes
+python benchmarks/detection_figures.py labels DATA               IIIT5K with 5% of its labels swapped
 
 PEER_PYTHON is the interpreter of an environment with rapidocr 3.10.0 and onnxruntime.
 """
