@@ -44,7 +44,7 @@ def export(
                 printable(f"{skipped.split}/{skipped.set} {skipped.index} {skipped.label!r}: {skipped.why}")
             )
     heading("To use it")
-    for line in (*result.usage, *result.notes):
+    for line in result.usage:
         print(printable(line))
     print(
         f"\nExported {sum(s.samples for s in result.sets):,} samples to {out}, laid out for {result.layout}."

@@ -44,7 +44,6 @@ class Exported(msgspec.Struct, kw_only=True):
     sets: list[ExportedSet] = []
     skipped: list[Skipped] = []
     usage: list[str] = []  # what to tell the trainer
-    notes: list[str] = []
 
 
 @dataclass

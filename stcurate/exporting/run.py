@@ -76,6 +76,9 @@ def export(
                 result=result,
             )
             LAYOUTS[layout].write(job)
+        result.usage = [
+            line.encode(errors="surrogateescape").decode(errors="replace") for line in result.usage
+        ]
         stored = msgspec.structs.replace(result, usage=[])  # which names this machine's paths
         job.file(EXPORT_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(stored)) + b"\n")
         _refuse_taken(out, [*places, *job.extras])

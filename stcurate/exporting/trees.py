@@ -4,6 +4,7 @@ import json
 import shlex
 from pathlib import PurePosixPath
 
+from stcurate.adapters.own.names import text
 from stcurate.exporting.job import Job
 
 SYNTHETIC = {"mjsynth": "MJ", "synthtext": "ST"}
@@ -83,10 +84,9 @@ def _write_selected(job: Job, training: str) -> None:
     """Both of Baek's trainers take every LMDB whose whole path contains a selected name."""
     _link_all(job)
     paths = [(job.out / member.set.path).as_posix() for member in job.of("train")]
-    names = [PurePosixPath(path).name for path in paths]
-    if any(sum(name in path for path in paths) > 1 for name in names):
-        job.result.notes.append("One set's name occurs in another's path, so select them all as one, with /.")
-        names = ["/"]
+    choices = ([start + PurePosixPath(path).name for path in paths] for start in ("", "/"))
+    exact = (names for names in choices if all(sum(name in path for path in paths) == 1 for name in names))
+    names = next(exact, ["/"])  # or else all sets as one
     ratios = "-".join([f"{1 / max(len(names), 1):.3g}"] * len(names))
     options = ["--train_data", str(job.out / training), "--valid_data", str(job.out / "validation")]
     job.result.usage.append(shlex.join([*options, "--select_data", "-".join(names), "--batch_ratio", ratios]))
@@ -110,7 +110,7 @@ def write_parseq(job: Job) -> None:
 def write_mmocr(job: Job) -> None:
     _link_all(job)
     job.write_characters(space=True)
-    lines = [f"data_root = {job.out.as_posix()!a}", f"dict_file = {(job.out / 'dict.txt').as_posix()!a}"]
+    lines = [f"data_root = {text(job.out)!a}", "dict_file = data_root + '/dict.txt'"]
     for split in ("train", "val", "test"):
         options = f"test_mode={split != 'train'}, pipeline=None"
         sets = "".join(

@@ -161,7 +161,7 @@ def test_union14m_is_read_once_with_its_splits(shop):
         ("general", "test", 1),
         ("multi_words", "test", 1),
     ]
-    assert "train_annos/mmocr1.0/train_easy.json" in shop.notes[0]
+    assert shop.notes[0].count(".json") == 5
     assert shop.labels("train_annos/mmocr-0.x/train_easy.jsonl") == [
         ("../../full_images/train_easy.jpg", "A b")
     ]

@@ -88,7 +88,7 @@ def read_parquet(file: Path, spec: Input) -> tuple[Listing | None, bool]:
 
     def rows() -> Iterator[Row]:
         for number, row in objects if flat else enumerate(repeat(dict[str, Any](), total), 1):
-            stated = split and columns.split_in(row[split], row.get(group), file, number, "row")
+            stated = split and columns.split_in(row[split], group and row[group], file, number, "row")
             yield number, Record(f":{number}", (row[label] or "") if label else None), stated
 
     return Listing("Parquet with images", rows(), unit="row", labeled=labeled), True

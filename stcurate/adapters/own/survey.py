@@ -65,6 +65,10 @@ class Survey:
             self._read_images([names.text(file.name)], alone=True)
         elif file.suffix.lower() in _ARCHIVES:
             raise AnnotationError(f"{self.path}: an archive. Unpack it, and name the folder.")
+        elif file.suffix.lower() in (".mdb", ".lmdb"):
+            raise AnnotationError(
+                f"{self.path}: an LMDB is read as a folder that holds {DATA_FILE}. Name that."
+            )
         elif file.is_file():
             self._read_labels([file], alone=True)
         if not self.found:
@@ -75,16 +79,17 @@ class Survey:
             self._read_lmdbs(self.top, [])
             return
         files, lmdbs, ours = self._walk()
-        images = [self._relative(file) for file in files if disk.is_image(file)]
-        others = [Path(file) for file in files if not disk.is_image(file)]
-        self.gather.unnamed = set(images)
+        others = sorted(
+            (Path(file) for file in files if not disk.is_image(file)), key=lambda f: _order(self._relative(f))
+        )
+        self.gather.unnamed = set(map(self._relative, filter(disk.is_image, files)))
         if lmdbs:
             self._read_lmdbs(self.top, ours)
         if self.spec.format not in ("photos", "crops"):
             self._read_labels([file for file in others if _may_hold_labels(file)], alone=False)
         if self.unknown and not self.found and self.spec.split != "unlabeled":
             raise self._unrecognised(self.unknown)
-        self._read_images([image for image in images if image in self.gather.unnamed], alone=not self.found)
+        self._read_images(sorted(self.gather.unnamed, key=_order), alone=not self.found)
         if not self.found:
             self.found = [found for at in ours for found in Survey(replace(self.spec, path=str(at))).found]
             ours = []
@@ -102,16 +107,15 @@ class Survey:
 
     def _walk(self) -> tuple[list[str], bool, list[Path]]:
         """Every file outside LMDBs, whether there are any of those, and the builds and exports below."""
-        files, lmdbs, ours = [], False, []
+        files: list[str] = []
+        lmdbs, ours = False, []
         for folder, folders, inside in walk(self.top):
             if folder != self.top and (_is_build(folder) or EXPORT_FILE in inside):
                 ours.append(folder)
                 folders.clear()
                 continue
             lmdbs = lmdbs or DATA_FILE in inside
-            files += [
-                f"{folder}{os.sep}{name}" for name in sorted(inside, key=lambda n: natural(names.text(n)))
-            ]
+            files += map(os.path.join(folder, "").__add__, inside)
         return files, lmdbs, ours
 
     def _relative(self, file: Path | str) -> str:
@@ -149,7 +153,7 @@ class Survey:
         listings: dict[Path, Listing] = {}
         texts: dict[Path, list[Path]] = defaultdict(list)  # by folder, the files that are named after images
         labelme: dict[Path, list[Sidecar]] = defaultdict(list)
-        stems = {PurePath(image).stem.lower() for image in self.gather.unnamed}
+        stems = {image.rpartition("/")[2].rpartition(".")[0].lower() for image in self.gather.unnamed}
         for file in files:
             suffix, listing = file.suffix.lower(), None
             if not alone and _is_by_product(file):
@@ -265,6 +269,12 @@ class Survey:
             f"{self.path}: labels in no known format: {_some(list(map(self._relative, files)))}. {_FORMATS}. "
             "If its images are meant to have no labels, add --format photos or --format crops."
         )
+
+
+def _order(relative: str) -> tuple[tuple[list[str], str], ...]:
+    """A folder's files come before those of its subfolders, and `img_2` before `img_10`."""
+    folder, _, name = relative.rpartition("/")
+    return natural(folder), natural(name)
 
 
 def _is_document(file: Path) -> bool:
