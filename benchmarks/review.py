@@ -66,9 +66,9 @@ def prepare(folder, count):
 
 def timed(title, *args):
     start = time.perf_counter()
-    subprocess.run([sys.executable, *map(str, args)], stdout=subprocess.DEVNULL, check=title[:5] != "check")
-    print(f"{title:<44}{(seconds := time.perf_counter() - start):7.2f} s", flush=True)
-    return seconds
+    if subprocess.run([sys.executable, *map(str, args)], stdout=subprocess.PIPE).returncode > 1:
+        sys.exit(f"{title} failed")
+    print(f"{title:<44}{time.perf_counter() - start:7.2f} s", flush=True)
 
 
 def decode_span(task):
@@ -144,7 +144,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--samples", type=int, default=1_000_000)
-    parser.add_argument("--only", default="stats,diff,lock,view,report,decode,check,search")
+    parser.add_argument("--only", default="stats,diff,lock,view,report,decode,check,duplicates,leaks")
     parser.add_argument("--decode", choices=DECODERS, help=argparse.SUPPRESS)
     args = parser.parse_args()
     folder, only = args.folder.resolve(), args.only.split(",")
@@ -168,8 +168,10 @@ def main():
         timed(f"bare decoding, {decoder}", __file__, folder, "--decode", decoder)
     if "check" in only:
         timed("check build", *command, "check", build)
-    if "search" in only:
-        timed("check tree, with the search for copies", *command, "check", tree)
+    if "duplicates" in only:
+        timed("check one LMDB, for duplicates too", *command, "check", tree / "train/words")
+    if "leaks" in only:
+        timed("check tree, for duplicates and leaks too", *command, "check", tree)
     return None
 
 

@@ -51,8 +51,8 @@ def lock(
 ) -> None:
     """Write a build's counts and digests, for `check --lock`."""
     made = stcurate.lock(build, out)
-    sizes = [locked.samples for locked in made.sets.values() if locked.samples]
-    print(made if out is None else f"Locked {sum(sizes):,} samples of {len(sizes):,} sets in {out}.")
+    count = sum(locked.samples for locked in made.sets.values())
+    print(made if out is None else f"Locked {count:,} samples in {out}.")
 
 
 @commands.command()
