@@ -6,6 +6,8 @@ Every command of the CLI is a function here. They load on first use, so importin
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from stcurate import progress as progress
+
 __version__ = "0.1.0"
 
 _HOMES = {

@@ -1,4 +1,4 @@
-from stcurate.cli.app import main
+from stcurate.cli.app import run
 
 if __name__ == "__main__":
-    main()
+    run()

@@ -1,5 +1,6 @@
 """Where shards run. A step hands an engine a function and its tasks, and never knows which engine."""
 
+import gc
 import os
 import signal
 import threading
@@ -48,9 +49,9 @@ def in_order(
 class LocalEngine:
     """A pool of fresh processes. Unlike multiprocessing's, it needs neither fork nor a `__main__` guard."""
 
-    def __init__(self, workers: int) -> None:
-        self.workers = workers
-        self.pool: Any = loky.get_reusable_executor(workers, timeout=300, **pool_options())
+    def __init__(self, workers: int | None) -> None:
+        self.workers = workers or loky.cpu_count()
+        self.pool: Any = loky.get_reusable_executor(self.workers, timeout=300, **pool_options())
         self.pool.submit(int)  # starts the workers, which load their libraries while labels are parsed
 
     def map(
@@ -87,7 +88,7 @@ def start_engine(workers: int | None = None, kind: str = "local") -> Iterator[En
         with ray_engine(workers) as cluster:
             yield cluster
     elif kind == "local":
-        engine = LocalEngine(workers or loky.cpu_count())
+        engine = LocalEngine(workers)
         try:
             yield engine
         except BaseException:  # no shard may go on writing once the output is unlocked
@@ -101,7 +102,8 @@ def _start_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C, and ends the workers
     if os.getppid() == parent:  # not so behind the launcher of a Windows virtual environment
         threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
-    import_module("stcurate.images")
+    import_module("stcurate.pipeline.shard")  # most jobs need its libraries
+    gc.freeze()
 
 
 def _exit_with(parent: int) -> None:

@@ -33,7 +33,7 @@ class Decoded(NamedTuple):
 def decode(data: bytes, *, upright: bool = True, grey: bool = False) -> Decoded:
     """Decode an image, on a background where it is transparent. `upright` applies its EXIF turn."""
     pixels = _plain_jpeg(data, grey) if data[:2] == b"\xff\xd8" else None
-    if pixels is not None and b"Exif\0\0" not in data:
+    if pixels is not None and not _has_exif(data):
         return Decoded(pixels, True)
     with _opened(data) as image:
         portable = True
@@ -75,6 +75,17 @@ def _plain_jpeg(data: bytes, grey: bool) -> Pixels | None:
             raise UnreadableImageError(str(error)) from None
         return None
     return pixels[..., 0] if grey else pixels
+
+
+def _has_exif(jpeg: bytes) -> bool:
+    at = 2
+    while jpeg[at] == 0xFF and 0xC0 <= jpeg[at + 1] < 0xFF:  # from one header segment to the next
+        if jpeg[at + 1] == 0xDA or jpeg.startswith(b"Exif", at + 4):
+            return jpeg[at + 1] != 0xDA
+        at += 2 + (jpeg[at + 2] << 8 | jpeg[at + 3])
+        if at + 4 > len(jpeg):
+            break
+    return True  # an odd layout, which Pillow will sort out
 
 
 def _check_size(width: int, height: int) -> None:

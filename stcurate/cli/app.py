@@ -1,5 +1,7 @@
 """The `stcurate` command."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -34,6 +36,13 @@ def _options(
     version: bool = typer.Option(False, "--version", callback=_print_version, help="Print the version."),
 ) -> None:
     pass
+
+
+def run() -> None:
+    """The entry point. Collecting garbage while libraries load and as Python exits would cost 0.15 s."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    main()
 
 
 def main(args: list[str] | None = None) -> None:

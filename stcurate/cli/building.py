@@ -1,5 +1,6 @@
 """`build`, `stats` and `demo`."""
 
+import os
 import shlex
 import time
 from pathlib import Path
@@ -48,6 +49,7 @@ def build(
 ) -> None:
     """Turn raw datasets into LMDBs."""
     start = time.monotonic()
+    _warm_up(workers, engine)
     own = {
         "encoding": encoding,
         "columns": columns,
@@ -105,6 +107,16 @@ def demo(
     _print_stats(stcurate.stats(made))
     print(f"\nAll of this data is drawn, in the layouts of the real downloads: see {out / 'raw'}.")
     _print_next(made.folder)
+
+
+def _warm_up(workers: int | None, engine: str) -> None:
+    """Start the workers now, so that they load their libraries while this process loads its own."""
+    from stcurate.engine import start_engine
+
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin on the workers' cores
+    if engine == "local":
+        with start_engine(workers):
+            pass
 
 
 def _print_stats(result: "stcurate.Stats") -> None:

@@ -96,10 +96,8 @@ def _solver(targets: Floats) -> Floats:
     np.subtract(slope_x, moves[:, 1], out=moves[:, 0])
     np.multiply(slope_y, down[:, None], out=moves[:, 3])
     np.subtract(slope_y, moves[:, 3], out=moves[:, 2])
-    moves[:, 4], moves[:, 5] = (
-        targets,
-        (height * width) ** -0.5,
-    )  # contrast and brightness, solved and ignored
+    moves[:, 4] = targets  # contrast and brightness are solved for too, and then ignored
+    moves[:, 5] = (height * width) ** -0.5
     flat = moves.reshape(count, 6, -1)
     normal = flat @ flat.swapaxes(1, 2) + np.diag(np.array([0.1, 0.1, 0.1, 0.1, 1e-4, 1e-4], np.float32))
     solver: Floats = np.linalg.inv(normal)[:, :4] @ flat
@@ -107,5 +105,4 @@ def _solver(targets: Floats) -> Floats:
 
 
 def _derivative(size: int) -> Floats:
-    matrix: Floats = np.gradient(np.eye(size, dtype=np.float32), 1 / size, axis=0)
-    return matrix
+    return np.asarray(np.gradient(np.eye(size, dtype=np.float32), 1 / size, axis=0))

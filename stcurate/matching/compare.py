@@ -90,66 +90,94 @@ def _likeness(first: Floats, second: Floats) -> tuple[Floats, Floats, Floats, Fl
     return score, abs(means[0] - means[1]), abs(np.log((spreads[0] + 1) / (spreads[1] + 1))), spreads[0]
 
 
+class _Crop(NamedTuple):
+    grey: Pixels
+    tint: tuple[float, float]  # its mean red and blue, less green
+    lossy: bool
+
+
 def close_look(pairs: CloseLook) -> NDArray[np.bool_]:
-    """Whether each pair is the same once aligned, at the finest detail that both hold."""
-    files = list(pairs.crops.read())
-    crops = (images.decode(data).pixels for data in files)
-    lossy = np.array([not data.startswith(b"\x89PNG") for data in files]).reshape(-1, 2).any(axis=1)
-    count = len(pairs.frames)
-    canvases, tints = np.empty((2, count, *_CANVAS), np.float32), np.empty((2, count, 2), np.float32)
-    aspects, detail = np.empty((2, count), np.float32)
-    for at, (width, height) in enumerate(align.spans(pairs.frames)[:, 1:3].clip(0.5, 2).tolist()):
-        first, second = next(crops), next(crops)
+    """Whether each pair has the same colour and, once aligned, the same pattern."""
+    crops = [_opened(data) for data in pairs.crops.read()]
+    tints = np.array([crop.tint for crop in crops], np.float32).reshape(-1, 2, 2)
+    heights = np.array([len(crop.grey) for crop in crops], np.float32).reshape(-1, 2)
+    coarse = (14 / heights.min(axis=1).clip(6)) ** 2  # encoding and rescaling mark small crops more
+    colour, is_grey = abs(tints).max(axis=(1, 2)), abs(tints).max(axis=2) < _GREY
+    gap = abs(tints[:, 0] - tints[:, 1]).max(axis=1)
+    same: NDArray[np.bool_] = is_grey.any(axis=1) | (gap < (6 + colour / 5) * (1 + coarse / 2))
+    if len(at := np.flatnonzero(same)):
+        left = [(crops[2 * pair], crops[2 * pair + 1]) for pair in at]
+        greyed = colour * (is_grey[:, 0] != is_grey[:, 1])
+        lossy = np.array([first.lossy or second.lossy for first, second in left])
+        same[at] = _alike(
+            *_overlaid(left, pairs.frames[at]), coarse[at], greyed[at], pairs.agreeing[at], lossy
+        )
+    return same
+
+
+def _opened(data: bytes) -> _Crop:
+    pixels = images.decode(data).pixels
+    height, width = pixels.shape[:2]
+    red, green, blue, _ = cv2.mean(
+        pixels[height // 6 : height - height // 6, width // 8 : width - width // 8]
+    )
+    return _Crop(grey(pixels), (red - green, blue - green), not data.startswith(b"\x89PNG"))
+
+
+def _overlaid(pairs: list[tuple[_Crop, _Crop]], frames: Floats) -> tuple[Floats, Floats]:
+    """The area that both crops of each pair hold, at the finest detail that both hold."""
+    canvases = np.empty((2, len(pairs), *_CANVAS), np.float32)
+    for at, (width, height) in enumerate(align.spans(frames)[:, 1:3].clip(0.5, 2).tolist()):
+        first, second = (crop.grey for crop in pairs[at])
         rows = min(first.shape[0], _CANVAS[0], min(second.shape[0], _CANVAS[0]) * height)
         columns = min(first.shape[1], _CANVAS[1], min(second.shape[1], _CANVAS[1]) * width)
-        canvases[0, at], tints[0, at] = _on_canvas(first, rows, columns)
-        canvases[1, at], tints[1, at] = _on_canvas(second, rows / height, columns / width)
-        aspects[at], detail[at] = first.shape[1] / first.shape[0], min(first.shape[0], second.shape[0])
-
-    frames = pairs.frames
-    for margin, steps in ((0.1, 4), (0.08, 3)):  # on the area that both hold, less the edges that blur spoils
+        canvases[0, at] = _on_canvas(first, rows, columns)
+        canvases[1, at] = _on_canvas(second, rows / height, columns / width)
+    aspects = np.array([first.grey.shape[1] / first.grey.shape[0] for first, _ in pairs], np.float32)
+    for margin, steps in ((0.1, 4), (0.08, 3)):  # blur spoils the edges
         shared = align.within(align.inverse(frames).clip(0, 1), align.interior(aspects, margin))
         frames = align.align(canvases[0], canvases[1], shared, frames, _GRID, steps)
-    one, other = (
-        align.sample(canvases[0], shared, _GRID),
-        align.sample(canvases[1], align.within(frames, shared), _GRID),
+    return align.sample(canvases[0], shared, _GRID), align.sample(
+        canvases[1], align.within(frames, shared), _GRID
     )
-    score, brightness, contrast, spread = _likeness(one, other)
-    residue = ((align.unit(one) - align.unit(other)) ** 2).reshape(count, _GRID[0], 12, -1).sum(axis=(1, 3))
-    is_grey = abs(tints).max(axis=2) < _GREY
 
-    # Encoding and rescaling leave more of a mark on crops that are small, and on those with faint text.
-    coarse = (14 / np.maximum(detail, 6)) ** 2
-    noise = (np.where(pairs.agreeing & lossy, 2.0, 1.1) / spread) ** 2
-    slack = np.minimum(0.003 + (0.006 + noise) * (0.25 + coarse), np.where(pairs.agreeing, 0.07, 0.03))
-    colour, leeway = abs(tints).max(axis=(0, 2)), 1 + coarse / 2
-    greyed = colour * (is_grey[0] != is_grey[1])  # programs weigh the colours differently to make grey
+
+def _alike(
+    one: Floats,
+    other: Floats,
+    coarse: Floats,
+    greyed: Floats,
+    agreeing: NDArray[np.bool_],
+    lossy: NDArray[np.bool_],
+) -> NDArray[np.bool_]:
+    """`greyed` is the colour that one of the two has lost, as programs differ in how they make grey."""
+    score, brightness, contrast, spread = _likeness(one, other)
+    noise = (np.where(agreeing & lossy, 2.0, 1.1) / spread) ** 2  # it counts for more where text is faint
+    slack = np.minimum(0.003 + (0.006 + noise) * (0.25 + coarse), np.where(agreeing, 0.07, 0.03))
+    residue = ((align.unit(one) - align.unit(other)) ** 2).reshape(len(one), _GRID[0], 12, -1)
+    worst_twelfth = 12 * residue.sum(axis=(1, 3)).max(axis=1)  # where one letter differs, it stands out
     same: NDArray[np.bool_] = (
         (1 - score < slack)
         & (1 - align.correlation(_edges(one), _edges(other)) < 3.5 * slack)
-        & (
-            12 * residue.max(axis=1) < 10 * slack
-        )  # no twelfth of the width stands out, as another letter would
-        & (brightness < (1.2 + spread / 14) * leeway + greyed / 10)
-        & (contrast < 0.1 * leeway + greyed / 500)
-        & (is_grey.any(axis=0) | (abs(tints[0] - tints[1]).max(axis=1) < (6 + colour / 5) * leeway))
+        & (worst_twelfth < 10 * slack)
+        & (brightness < (1.2 + spread / 14) * (1 + coarse / 2) + greyed / 10)
+        & (contrast < 0.1 * (1 + coarse / 2) + greyed / 500)
     )
     return same
 
 
-def _on_canvas(crop: Pixels, rows: float, columns: float) -> tuple[Floats, tuple[float, float]]:
-    """The crop in grey, blurred to the given detail; and its mean colour, as red and blue less green."""
-    height, width = crop.shape[:2]
-    held = min(height, _CANVAS[0]), min(width, _CANVAS[1])
-    small = cv2.resize(grey(crop), held[::-1], interpolation=cv2.INTER_AREA)
+def _on_canvas(crop: Pixels, rows: float, columns: float) -> Floats:
+    """The crop at a fixed size, blurred to the detail of so many rows and columns."""
+    held = min(crop.shape[0], _CANVAS[0]), min(crop.shape[1], _CANVAS[1])
+    small = cv2.resize(crop, held[::-1], interpolation=cv2.INTER_AREA)
     canvas = cv2.resize(small.astype(np.float32), _CANVAS[::-1])
     down, across = (  # enlarging has blurred it by about half a pixel of its own
-        size * max((1.0 / wanted) ** 2 - (0.5 / own) ** 2, 1e-4) ** 0.5
+        size * max((1 / wanted) ** 2 - (0.5 / own) ** 2, 1e-6) ** 0.5
         for size, wanted, own in zip(_CANVAS, (rows, columns), held, strict=True)
     )
-    red, green, blue, _ = cv2.mean(crop[height // 6 : height - height // 6, width // 8 : width - width // 8])
-    blurred = cv2.GaussianBlur(canvas, (0, 0), sigmaX=across, sigmaY=down, borderType=cv2.BORDER_REPLICATE)
-    return np.asarray(blurred, np.float32), (red - green, blue - green)
+    return np.asarray(
+        cv2.GaussianBlur(canvas, (0, 0), sigmaX=across, sigmaY=down, borderType=cv2.BORDER_REPLICATE)
+    )
 
 
 def _edges(pictures: Floats) -> Floats:

@@ -5,6 +5,7 @@ Another box around the same word shifts those frequencies, so the protected side
 nine times, once for each of `shifted_frames`.
 """
 
+import math
 from functools import cache
 from itertools import product
 
@@ -93,4 +94,4 @@ def describe_shifted(thumbs: NDArray[np.uint8], aspects: Floats) -> Floats:
 
 def is_flat(vectors: Floats) -> NDArray[np.bool_]:
     """Too little pattern, about a grey level's worth, to tell one such crop from another."""
-    return vectors[:, PATTERN + 1] < 0.8 * np.log(100 / 1000)
+    return vectors[:, PATTERN + 1] < 0.8 * math.log(100 / 1000)

@@ -22,6 +22,6 @@ def thumbnail(crop: Pixels) -> Pixels:
 
 
 def photo_print(photo: Pixels) -> Pixels:
-    """Block means of a 128×128 grid of samples, which costs the same for a photo of any size."""
-    samples = grey(np.asarray(cv2.resize(photo, (128, 128))))
+    """Block means of a 96×96 grid of samples, which costs the same for a photo of any size."""
+    samples = grey(np.asarray(cv2.resize(photo, (96, 96))))
     return np.asarray(cv2.resize(samples, PHOTO_PRINT, interpolation=cv2.INTER_AREA))

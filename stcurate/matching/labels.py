@@ -15,7 +15,7 @@ _EDITABLE = range(3, 65)  # one edit turns shorter words into too many others
 
 def fold_labels(labels: Labels) -> tuple[Indices, list[str]]:
     """For each label the number of its word, or -1 for no label; and the words."""
-    codes, distinct = pd.factorize(pd.Series(labels, dtype="str"))
+    codes, distinct = pd.factorize(pd.Series(labels).astype("str"))
     folded, words = pd.factorize(np.array([*map(_fold, distinct.tolist()), None], object))
     return folded[codes], words.tolist()
 

@@ -12,10 +12,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from stcurate import hashing
-from stcurate.pipeline.packs import ENTRY, Entries, Places, write_entries, write_pack
+from stcurate.pipeline.packs import CHUNK, ENTRY, Entries, Places, read_entries, write_entries, write_pack
 from stcurate.store import publish
 from stcurate.store.builds import SetInfo
 from stcurate.store.records import DATA_FILE
+
+_OPAQUE = np.dtype((np.void, ENTRY.itemsize))  # copied whole, which is far quicker than field by field
 
 
 class Crops:
@@ -28,7 +30,7 @@ class Crops:
         self.file = np.full(len(keys), -1, np.int32)  # -1 until the crop is made
 
     def add(self, slots: NDArray[np.integer], entries: Entries, file: Path) -> None:
-        self.entries[slots] = entries
+        self.entries.view(_OPAQUE)[slots] = entries.view(_OPAQUE)
         self.file[slots] = len(self.files)
         self.files.append(file)
 
@@ -45,7 +47,7 @@ class Cache:
         self.live: set[str] = set()
 
     def new_pack(self) -> Path:
-        return self.folder / f"pack-{secrets.token_hex(8)}.npy"
+        return self.folder / f"pack-{secrets.token_hex(8)}.table"
 
     def table_of(self, lmdb: Path) -> Path | None:
         """The table is named after the LMDB's size and time, so that an LMDB that was altered has none."""
@@ -53,34 +55,36 @@ class Cache:
             status = (lmdb / DATA_FILE).stat()
         except OSError:
             return None
-        return self.folder / f"lmdb-{hashing.digest(lmdb.parts[-2:], status.st_size, status.st_mtime_ns)}.npy"
+        return (
+            self.folder / f"lmdb-{hashing.digest(lmdb.parts[-2:], status.st_size, status.st_mtime_ns)}.table"
+        )
 
     def is_intact(self, lmdb: Path) -> bool:
         return (table := self.table_of(lmdb)) is not None and table.exists()
 
     def packs(self) -> Iterator[tuple[Entries, Path]]:
-        """The entries of each whole pack, with the file or LMDB that holds their bytes."""
+        """The entries of each whole pack, some at a time, with the file or LMDB that holds their bytes."""
         tables = [(self.table_of(lmdb), lmdb) for lmdb in self.lmdbs]
-        tables += [(table, table.with_suffix(".bin")) for table in sorted(self.folder.glob("pack-*.npy"))]
+        tables += [(table, table.with_suffix(".bin")) for table in sorted(self.folder.glob("pack-*.table"))]
         for table, file in tables:
-            if table is None:
-                continue
-            try:
-                entries = np.load(table, mmap_mode="r")
-                whole = entries.dtype == ENTRY and (
-                    file.is_dir() or file.stat().st_size == entries["length"].sum()
-                )
-            except (OSError, ValueError, EOFError):  # lost or cut short: its crops are made again
-                continue
-            if whole:
-                yield entries, file
+            if table is not None and table.exists() and file.exists():
+                room = np.inf if file.is_dir() else file.stat().st_size  # a crash can cut a file short
+                for entries in read_entries(table):
+                    if (entries["offset"] + entries["length"]).max() <= room:
+                        yield entries, file
 
-    def keep_lmdb(self, lmdb: Path, entries: Entries) -> None:
+    def keep_lmdb(self, lmdb: Path, crops: Crops, slots: NDArray[np.integer]) -> None:
         """Record the entries of an LMDB, in order, for the next build."""
+
+        def chunks() -> Iterator[Entries]:
+            for start in range(0, len(slots), CHUNK):
+                entries = crops.entries.take(slots[start : start + CHUNK])
+                entries["offset"] = np.arange(len(entries)) + start + 1
+                yield entries
+
         table = self.table_of(lmdb)
         assert table is not None
-        entries["offset"] = np.arange(1, len(entries) + 1)
-        write_entries(table, entries)
+        write_entries(table, chunks())
         self.live.add(table.stem)
 
     def keep_apart(self, crops: Crops, slots: NDArray[np.integer]) -> None:

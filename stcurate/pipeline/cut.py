@@ -25,7 +25,7 @@ from stcurate.store.containers import open_images
 Slots = NDArray[np.intp]
 
 _PHOTO_COST = 60  # decoding a photo takes about as long as this many crops
-_SHARD_COST = 4096
+_SHARD_COST = 3072
 _TOLERATED = 5  # bad images in a part, or 1% of them if that is more
 
 
@@ -47,7 +47,7 @@ class _Job:
 
     def first_of_image(self, slots: Slots) -> NDArray[np.bool_]:
         files = self.rows["file"].to_numpy()[slots]
-        return np.r_[True, files[1:] != files[:-1]]
+        return np.append(True, files[1:] != files[:-1])
 
 
 def cut(
@@ -96,12 +96,10 @@ def _reuse(job: _Job, crops: Crops, cache: Cache) -> None:
     for entries, file in cache.packs():
         if stamps is None:
             stamps = _stamps(job)
-        for start in range(0, len(entries), 1 << 18):
-            chunk = entries[start : start + (1 << 18)]
-            slots = crops.keys.get_indexer(pd.Index(np.array(chunk["key"])))
-            good = np.flatnonzero(slots >= 0)
-            good = good[chunk["stamp"][good] == stamps[slots[good]]]
-            crops.add(slots[good], chunk[good], file)
+        slots = crops.keys.get_indexer(pd.Index(np.array(entries["key"])))
+        good = np.flatnonzero(slots >= 0)
+        good = good[entries["stamp"][good] == stamps[slots[good]]]
+        crops.add(slots[good], entries.take(good), file)
 
 
 def _stamps(job: _Job) -> hashing.Hashes:

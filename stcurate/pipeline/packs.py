@@ -1,6 +1,6 @@
 """Packs: encoded crops, with an entry for each. They carry work from step to step and from build to build.
 
-A pack is a table of entries (`.npy`) and their bytes: a `.bin` file beside it, or an LMDB of the last build.
+A pack is a `.table` file of entries, and their bytes: a `.bin` file beside it, or an LMDB of the last build.
 """
 
 import mmap
@@ -34,13 +34,20 @@ ENTRY = np.dtype(
     ]
 )
 Entries = NDArray[np.void]
+CHUNK = 1 << 15  # entries copied at a time; millions of them take gigabytes
 
 
-def write_entries(table: Path, entries: Entries) -> None:
+def write_entries(table: Path, chunks: Iterable[Entries]) -> None:
     draft = table.with_suffix(f".{os.getpid()}.tmp")
     with draft.open("wb") as file:
-        np.save(file, entries)
+        file.writelines(chunk.view(np.uint8).data for chunk in chunks)
     draft.replace(table)
+
+
+def read_entries(table: Path) -> Iterator[Entries]:
+    with table.open("rb") as file:
+        while len(chunk := np.fromfile(file, ENTRY, CHUNK)):
+            yield chunk
 
 
 def write_pack(table: Path, entries: Entries, crops: Iterable[bytes]) -> None:
@@ -50,7 +57,7 @@ def write_pack(table: Path, entries: Entries, crops: Iterable[bytes]) -> None:
         file.writelines(crops)
     draft.replace(table.with_suffix(".bin"))
     entries["offset"] = np.cumsum(entries["length"], dtype=np.uint64) - entries["length"]
-    write_entries(table, entries)
+    write_entries(table, [entries])
 
 
 @dataclass(frozen=True)

@@ -134,7 +134,7 @@ def hash_text(texts: Any) -> hashing.Hashes:
     """A hash of each string in an Arrow array."""
     coded = texts.fill_null("").dictionary_encode()
     hashes = hashing.hash_each(coded.dictionary.cast(pa.large_binary()).to_pylist())
-    return hashes[np.asarray(coded.indices)]
+    return hashes[np.asarray(coded.indices, np.intp)]
 
 
 def _refuse_unsafe(images: Any, labels: Any, part: Part) -> None:

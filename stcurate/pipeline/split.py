@@ -25,7 +25,7 @@ def split(rows: pd.DataFrame, parts: Sequence[Part], recipe: Recipe) -> None:
         for name in parts[giving.index(True)].hold_out:
             _, photo, words = np.unique(shuffled[pool], return_inverse=True, return_counts=True)
             taken = choose_photos(words, _share(survivors, getattr(recipe.split, name)))[photo]
-            rows.loc[pool[taken], "split"] = name
+            rows.loc[pd.Index(pool[taken]), "split"] = name
             pool = pool[~taken]
 
 

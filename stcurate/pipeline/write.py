@@ -72,7 +72,7 @@ def write(
             folder = (out if stored in same else staging) / stored.folder
             if stored not in same:
                 records.write(folder, images(at), None if stored.split == "unlabeled" else _labels(rows, at))
-            cache.keep_lmdb(folder, crops.entries[slots[at]])
+            cache.keep_lmdb(folder, crops, slots[at])
             apart[slots[at]] = False
         cache.keep_apart(crops, np.flatnonzero(apart))
         manifest.write(rows, staging / manifest.FILE)

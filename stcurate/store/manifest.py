@@ -46,6 +46,7 @@ REASONS = {
     "upside_down": "a detected line that reads better the other way up",
     "low_confidence": "the recogniser is less sure of its text than the recipe asks",
     "too_short": "a detected word of too few letters and digits",
+    "no_labels": "an image for which the source has no labels",
     "dont_care": "marked as illegible or to be ignored",
     "empty_label": "no text",
     "charset": "characters outside the recipe's set",

@@ -14,7 +14,7 @@ from stcurate.errors import StcurateError
 
 DATA_FILE = "data.mdb"
 COUNT_KEY = b"num-samples"
-_BATCH_BYTES = 32 << 20
+_BATCH_BYTES = 2 << 20  # small enough to stay in the cache, and for LMDB to reuse its buffers
 
 # py-lmdb refuses a second open of one file in a process, so readers share a handle while any needs it.
 _handles: "WeakValueDictionary[tuple[int, int], _Handle]" = WeakValueDictionary()
