@@ -9,7 +9,6 @@ from stcurate.adapters.base import Absent, Annotations, Record
 from stcurate.adapters.folder import Folder, natural
 from stcurate.errors import AnnotationError
 
-NO_LABELS = "no-labels"  # the key of the row that stands for an image with no labels
 _SUFFIXES = ("jpg", "jpeg", "png", "gif")
 _TEST = re.compile(r"(?<![a-z])test", re.IGNORECASE)
 _STRAYS = 5  # photos without a label file, or 1% of a part's if that is more
@@ -73,7 +72,11 @@ class Photos:
     def unlabeled(self) -> Iterator[Record]:
         """A counted row for each image that no label has asked for. Call it after reading the labels."""
         for stem in sorted(self.paths.keys() - self._labeled, key=natural):
-            yield malformed(self.paths[stem], NO_LABELS)
+            yield without_labels(self.paths[stem])
+
+
+def without_labels(image: str) -> Record:
+    return Record(image, "", reason="no_labels")
 
 
 def malformed(image: str, key: object) -> Record:

@@ -181,7 +181,7 @@ def test_images_that_a_label_file_leaves_out_are_counted(release, file, draw, bu
     else:
         file.write_bytes(b"".join(file.read_bytes().splitlines(keepends=True)[3:]))
     build_alone(release)
-    assert read_manifest(tmp_path / "out")["id"].str.endswith("#no-labels").sum() == 3
+    assert (read_manifest(tmp_path / "out")["reason"] == "no_labels").sum() == 3
 
 
 def test_openimages_says_which_of_its_archives_it_read(draw, build_alone):

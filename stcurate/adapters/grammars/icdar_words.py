@@ -5,7 +5,7 @@ from pathlib import Path
 
 from stcurate.adapters.base import Absent, Annotations, Record
 from stcurate.adapters.folder import Folder, natural
-from stcurate.adapters.pairing import NO_LABELS, Release, malformed
+from stcurate.adapters.pairing import Release, without_labels
 from stcurate.adapters.text import numbered_lines
 from stcurate.errors import AnnotationError
 
@@ -51,7 +51,7 @@ def _counted(folder: Folder, file: Path, images: Path) -> Iterator[Record]:
     for record in _records(file, prefix):
         bare.discard(record.image)
         yield record
-    yield from (malformed(image, NO_LABELS) for image in sorted(bare, key=natural))
+    yield from map(without_labels, sorted(bare, key=natural))
 
 
 def _records(file: Path, prefix: str) -> Iterator[Record]:
