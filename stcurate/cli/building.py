@@ -62,7 +62,7 @@ def build(
         recipe,
         raw=raw,
         out=out,
-        only=[name.lower() for names in only or () for name in names.replace(",", " ").split()],
+        only=[name for names in only or () for name in names.replace(",", " ").split()],
         available=available,
         inputs=inputs or (),
         against=against or (),

@@ -130,7 +130,7 @@ def _find(part: Part, images: list[str], settings: Detect, engine: Engine, out: 
     )
     root, sizes = part.root.resolve(), (settings.short_side, settings.max_pixels)
     method = __version__, _METHOD, detector.digest, recogniser.digest, settings.precision, sizes
-    folder = out.resolve() / publish.WORK / "boxes" / hashing.digest(method, str(root), part.upright)
+    folder = out.resolve() / publish.WORK / "boxes" / hashing.digest(method, bytes(root), part.upright)
     folder.mkdir(parents=True, exist_ok=True)
 
     files = Files(root)

@@ -43,10 +43,11 @@ def make_plan(recipe: Recipe, raw: Path, *, only: Sequence[str], available: bool
     names = {want.source.name for want in wanted} | {part.source for part in own}
     if not names:
         raise StcurateError(f"The recipe '{recipe.name}' names no data. Add `sources`, or give --from PATH.")
+    spelt = {name.lower(): name for name in names}
     for name in only:
-        if name not in names:
+        if name.lower() not in spelt:
             raise unknown("source", name, names, f"--only, with the recipe '{recipe.name}'")
-    chosen = set(only) or names
+    chosen = {spelt[name.lower()] for name in only} or names
     guards = _guarded_sources(recipe, chosen, names)
 
     required = {want.source.name for want in wanted if want.variant and not want.variant.optional}

@@ -31,7 +31,7 @@ def label_key(index: int) -> bytes:
 
 class _Handle:
     def __init__(self, path: Path) -> None:
-        self.env = lmdb.open(str(path), readonly=True, lock=False, create=False)
+        self.env = lmdb.open(bytes(path), readonly=True, lock=False, create=False)
         # LMDB maps the file and trusts its length: reading past the end of a cut one kills the process.
         whole = (self.env.info()["last_pgno"] + 1) * self.env.stat()["psize"]
         if (found := (path / DATA_FILE).stat().st_size) < whole:
@@ -129,7 +129,7 @@ def write(path: Path, images: Iterable[bytes | memoryview], labels: Sequence[str
     path.mkdir(parents=True, exist_ok=True)
     try:
         with lmdb.open(
-            str(path), map_size=16 * mmap.PAGESIZE, lock=False, sync=False, meminit=True, lib_version=0
+            bytes(path), map_size=16 * mmap.PAGESIZE, lock=False, sync=False, meminit=True, lib_version=0
         ) as env:
             batch: list[tuple[bytes, bytes | memoryview]] = []
             size = 0

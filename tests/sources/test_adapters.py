@@ -152,7 +152,7 @@ def test_photos_without_a_label_file_are_counted_and_many_stop_the_build(release
     root = draw(release, words=30).root
     labels = sorted(root.glob(files))
     labels.pop().unlink()
-    assert "bad_annotation" in build_alone(root.name, "--dry-run").out
+    assert "no_labels" in build_alone(root.name, "--dry-run").out
     for file in labels[:5]:
         file.unlink()
     assert "6 of " in (error := build_alone(root.name, "--dry-run", "--available", code=2).err)
