@@ -93,7 +93,7 @@ def _windows(items: Iterator[T], size: int) -> Iterator[list[T]]:
 
 
 def _ahead(threads: Executor, function: Callable[[T], U], items: Iterable[T], count: int) -> Iterator[U]:
-    return in_order(partial(threads.submit, function), Future.result, items, count + 1)
+    return in_order(lambda item: threads.submit(function, item), Future.result, items, count + 1)
 
 
 def _load(shard: Shard, image: str) -> _Work:

@@ -16,7 +16,7 @@ HEIGHT = 48  # of the recogniser's input
 STRIDE = 8  # its pixels to a frame
 _MAX_WIDTH = 4096
 
-_SPACE = 0.05  # the recogniser seldom prefers a space to nothing, so this much probability parts words
+_SPACE = 0.3  # the recogniser seldom prefers a space to nothing, so this much probability parts words
 # Lines are read with a margin that crops do not need. These are shares of a line's height.
 _INSET = 0.1  # above and below
 _END = 0.08  # at its two ends
@@ -73,16 +73,11 @@ def read_words(frames: Frames) -> list[list[Character]]:
         before = words[-1][-1] if words else None
         if before and (before.text, before.last) == (text, at - 1):
             words[-1][-1] = before._replace(last=at, sureness=max(before.sureness, sureness))
-        elif before and frames.space[before.last + 1 : at].max(initial=0) < _parting(before.text + text):
+        elif before and frames.space[before.last + 1 : at].max(initial=0) < _SPACE:
             words[-1].append(Character(text, at, at, sureness))
         else:
             words.append([Character(text, at, at, sureness)])
     return words
-
-
-def _parting(pair: str) -> float:
-    """Punctuation always suggests a space, as in 100,000, so beside it one has to be likely."""
-    return _SPACE if pair.isalnum() else 0.5
 
 
 def legibility(frames: Frames) -> float:

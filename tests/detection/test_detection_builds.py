@@ -61,7 +61,7 @@ def test_words_of_real_scenes_beat_rapidocrs_boxes_and_leaks_are_dropped(cli, re
     (recipe := tmp_path / "guarded.toml").write_text('extends = "custom"\nbenchmarks = ["ic15-2077"]')
     cli("build", "--recipe", recipe, "--raw", real_data, "--from", folder, "--out", out, "--replace")
     rows = read_manifest(out).query("split == 'unlabeled'")
-    assert (rows["reason"] == "leak").sum() > len(crops) / 2
+    assert (rows["reason"] == "leak").sum() > len(crops) / 3  # others are `###`, which it lacks
     assert h_mean(kept_boxes(rows), scenes, names)[2] < 0.15  # the share of its words that got through
 
 
