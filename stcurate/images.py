@@ -126,9 +126,10 @@ def _flattened(image: Image.Image, grey: bool) -> tuple[Pixels, bool]:
     portable = image.format in ("JPEG", "PNG", "BMP") and image.mode in ("1", "L", "LA", "P", "RGB", "RGBA")
     if image.format == "PNG" and any(";16" in str(tile.args) for tile in getattr(image, "tile", ())):
         portable = False
-    if image.mode[0] in "IF":  # converting would clip these at 255
+    if image.mode[0] in "IF":  # converting would clip these, and they may not use all their bits
         deep = np.asarray(image, dtype=np.float32)
-        image = Image.fromarray((deep.clip(0) * (255 / max(deep.max(), 1))).round().astype(np.uint8))
+        white = next((top for top in (1, 255, 1023, 4095, 65535) if deep.max() <= top), deep.max())
+        image = Image.fromarray((np.nan_to_num(deep / white).clip(0, 1) * 255).round().astype(np.uint8))
     elif image.has_transparency_data:
         image = image.convert("RGBA")
         alpha = np.asarray(image.getchannel("A"))

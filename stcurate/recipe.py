@@ -106,7 +106,10 @@ def bundled_recipes() -> dict[str, Path]:
 def load_recipe(name: str | Path, overrides: Overrides = ()) -> Recipe:
     """Read a bundled recipe or a file, with all that it extends, and apply the overrides."""
     file = _find(str(name), Path())
-    recipe = validated(overridden(_resolved(file, ()), overrides, Recipe), Recipe, "--set")
+    table = _resolved(file, ())
+    recipe = validated(overridden(table, overrides, Recipe), Recipe, "--set")
+    if recipe.extends != table.get("extends", ""):
+        raise StcurateError(f"--set extends: only a file can extend a recipe. Use --recipe {recipe.extends}.")
     _check_names(recipe, str(name))
     return recipe
 

@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -84,6 +85,9 @@ def _typed(override: str, types: Mapping[str, inspect.Type]) -> tuple[str, objec
         raise StcurateError(f"--set {override}: expected key=value, as in --set rules.max_length=30.")
     if isinstance(kind, inspect.StrType):
         return key, text
+    if isinstance(kind, inspect.FloatType):
+        with suppress(ValueError):  # `.9` is no TOML
+            return key, float(text)
     try:
         return key, tomllib.loads(f"v = {text.lower() if isinstance(kind, inspect.BoolType) else text}")["v"]
     except (tomllib.TOMLDecodeError, RecursionError):

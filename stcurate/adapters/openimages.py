@@ -36,15 +36,17 @@ class _Word(msgspec.Struct, gc=False):
 
 
 def read(folder: Folder, part: str) -> Annotations:
-    found = {}
+    found, with_photos = {}, {}
     for name in _ARCHIVES[part]:
         photos = Photos(folder, name, f"*{name}")
         if file := folder.optional(_LABELS.format(name)):
             found[name] = _records(file, photos)
+            with_photos |= {name: found[name]} if photos else {}
         elif photos:
             raise Absent(f"no {_LABELS.format(name)} for the photos of {name}")
     if not found:
         raise Absent(f"no {_LABELS.format(_ARCHIVES[part][0])}")
+    found = with_photos or found  # the labels are small, so people fetch them all and only some archives
     release = "" if len(found) == len(_ARCHIVES[part]) else f"only {', '.join(found)}"
     return Annotations(chain.from_iterable(found.values()), release)
 

@@ -5,24 +5,25 @@ of the second's width and height. Only the first picture's interior is compared,
 other box around the same word also holds.
 """
 
+from functools import cache
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 
-MARGIN = 0.14  # of the height, on each side: what lies outside the interior
 _REMAP_ROWS = 32_000  # OpenCV's limit on either side of a remapped image is 32,767
 
 
 WHOLE = np.array([0, 1, 0, 1], np.float32)
 
 
-def interior(aspects: Floats, margin: float = MARGIN) -> Floats:
-    """The frame of each picture's interior, from its width over its height."""
+def interior(aspects: NDArray[np.floating], margin: NDArray[np.floating] | float) -> Floats:
+    """The frame of each picture's interior, from its width over its height and a margin in heights."""
     across = np.minimum(margin / aspects, 0.22)
     down = np.full_like(across, margin)
-    return np.stack([across, 1 - across, down, 1 - down], axis=1)
+    return np.stack([across, 1 - across, down, 1 - down], axis=1).astype(np.float32)
 
 
 def within(frames: Floats, inner: Floats) -> Floats:
@@ -70,12 +71,13 @@ def correlation(first: Floats, second: Floats) -> Floats:
     return scores
 
 
-def align(
-    first: Floats, second: Floats, inner: Floats, frames: Floats, shape: tuple[int, int], steps: int
-) -> Floats:
-    """Improve `frames` by inverse-compositional Gauss-Newton steps, blind to brightness and contrast."""
-    target = unit(sample(first, inner, shape))
-    solver = _solver(target.reshape(-1, *shape))
+def align(template: Floats, second: Floats, inner: Floats, frames: Floats, steps: int) -> Floats:
+    """Improve `frames` by inverse-compositional Gauss-Newton steps, blind to brightness and contrast.
+
+    `template` is the `sample` of the first pictures' `inner` areas.
+    """
+    target, shape = unit(template), (template.shape[1], template.shape[2])
+    solver = _solver(target.reshape(template.shape))
     area = within(frames, inner)
     for _ in range(steps):
         seen = unit(sample(second, area, shape))
@@ -104,5 +106,6 @@ def _solver(targets: Floats) -> Floats:
     return solver
 
 
+@cache
 def _derivative(size: int) -> Floats:
     return np.asarray(np.gradient(np.eye(size, dtype=np.float32), 1 / size, axis=0))

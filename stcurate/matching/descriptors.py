@@ -18,8 +18,10 @@ from stcurate.matching.fingerprints import THUMBNAIL
 _WAVES = (12, 10, 7)  # horizontal frequencies kept for each vertical one
 PATTERN = sum(_WAVES)  # the components before brightness, contrast and shape
 SIZE = PATTERN + 3
-_SHIFTS = np.array(list(product((0, -0.1, 0.1), repeat=2)), np.float32)  # left and right, in heights
-SHIFTS = len(_SHIFTS)
+SHIFTS = INSIDE = 9  # the move after the nine shifts, to a box that is tighter on every side
+_MOVES = np.array(  # of the left, right, top and bottom edges, in heights
+    [*((*sides, 0, 0) for sides in product((0, -0.1, 0.1), repeat=2)), (0.11, -0.11, 0.11, -0.11)], np.float32
+)
 _ASPECT_STEPS = 4  # shifts are worked out for this many shapes per doubling of the width
 _CHUNK = 2048  # thumbnails that fit the processor's cache
 
@@ -38,9 +40,9 @@ _DOWN, _ACROSS = _waves(THUMBNAIL[0], len(_WAVES)), _waves(THUMBNAIL[1], max(_WA
 
 def shifted_frames(aspects: Floats, shift: NDArray[np.integer]) -> Floats:
     """The frame of a box that is wider or narrower by one of the nine shifts. Shift 0 is the crop itself."""
-    frames = np.tile(WHOLE, (len(aspects), 1))
-    frames[:, :2] += _SHIFTS[shift] / np.maximum(aspects[:, None], 0.6)
-    return frames
+    moves: Floats = _MOVES[shift]
+    moves[:, :2] /= np.maximum(aspects[:, None], 0.6)
+    return WHOLE + moves
 
 
 @cache

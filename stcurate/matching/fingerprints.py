@@ -2,26 +2,39 @@
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from stcurate.images import Pixels
 
+Prints = NDArray[np.uint8]
+
 THUMBNAIL = (12, 32)
+SIZE = THUMBNAIL[0] * THUMBNAIL[1] + 2
 PHOTO_PRINT = (8, 8)
 _TWICE = 2 * THUMBNAIL[1], 2 * THUMBNAIL[0]
 
 
-def grey(pixels: Pixels) -> Pixels:
-    return pixels if pixels.ndim == 2 else np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY))
-
-
-def thumbnail(crop: Pixels) -> Pixels:
-    """Blurred as it shrinks: otherwise a long word's strokes alias, differently under each box."""
+def take(crop: Pixels, into: Prints) -> None:
+    """Write a crop's fingerprint: a grey thumbnail, then the mean colour of its middle."""
     small = crop.shape[0] <= 2.5 * _TWICE[1] and crop.shape[1] <= 2.5 * _TWICE[0]
-    twice = cv2.resize(grey(crop), _TWICE, interpolation=cv2.INTER_LINEAR if small else cv2.INTER_AREA)
-    return np.asarray(cv2.pyrDown(twice))
+    twice = cv2.resize(crop, _TWICE, interpolation=cv2.INTER_LINEAR if small else cv2.INTER_AREA)
+    # Blurred as it shrinks: otherwise a long word's strokes alias, differently under each box.
+    into[:-2] = cv2.pyrDown(cv2.cvtColor(twice, cv2.COLOR_RGB2GRAY)).ravel()
+    red, green, blue, _ = cv2.mean(twice[4:-4, 8:-8])
+    into[-2] = 128.5 + (red - green) * 0.49
+    into[-1] = 128.5 + (blue - green) * 0.49
+
+
+def thumbnails(prints: Prints) -> Pixels:
+    return prints[:, :-2].reshape(-1, *THUMBNAIL)
+
+
+def tints(prints: Prints) -> NDArray[np.float32]:
+    """Mean red and blue, less green. Both are 0 for a grey crop."""
+    return (prints[:, -2:].astype(np.float32) - 128) / np.float32(0.49)
 
 
 def photo_print(photo: Pixels) -> Pixels:
     """Block means of a 96×96 grid of samples, which costs the same for a photo of any size."""
-    samples = grey(np.asarray(cv2.resize(photo, (96, 96))))
+    samples = cv2.cvtColor(cv2.resize(photo, (96, 96)), cv2.COLOR_RGB2GRAY)
     return np.asarray(cv2.resize(samples, PHOTO_PRINT, interpolation=cv2.INTER_AREA))

@@ -1,7 +1,7 @@
 """Labels as matching sees them: without case, spaces or punctuation, and perhaps one character off."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ _EDITABLE = range(3, 65)  # one edit turns shorter words into too many others
 
 def fold_labels(labels: Labels) -> tuple[Indices, list[str]]:
     """For each label the number of its word, or -1 for no label; and the words."""
-    codes, distinct = pd.factorize(pd.Series(labels).astype("str"))
+    codes, distinct = pd.factorize(pd.Series(cast("Sequence[str]", labels), dtype="str"))
     folded, words = pd.factorize(np.array([*map(_fold, distinct.tolist()), None], object))
     return folded[codes], words.tolist()
 

@@ -71,7 +71,7 @@ def cut(
     slot[wanted] = slots
     rows["slot"] = slot
     _note_results(rows, wanted, crops)
-    for number, part in enumerate(parts):
+    for number, part in enumerate(parts if cache else ()):  # a dry run needs no photos
         _refuse_broken(rows[["file", "image", "reason", "slot"]][rows["part"].to_numpy() == number], part)
     return crops
 

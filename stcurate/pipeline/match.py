@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from stcurate.adapters.base import Part
 from stcurate.engine import Engine
-from stcurate.matching.find import BENCHMARK, RANKS, Samples, find_matches
+from stcurate.matching.find import find_matches
 from stcurate.matching.labels import fold_labels
+from stcurate.matching.samples import BENCHMARK, RANKS, Samples
 from stcurate.matching.search import Indices
 from stcurate.pipeline.cache import Crops
 from stcurate.pipeline.parse import BOX
@@ -24,15 +25,15 @@ _NEIGHBOURS = 8  # boxes with one label on one photo that each is compared with
 
 
 @dataclass
-class _Thumbnails:
+class _Fingerprints:
     """Those of some rows, without a copy of them all."""
 
     crops: Crops
     slots: NDArray[np.int32]
 
     def __getitem__(self, which: Indices) -> NDArray[np.uint8]:
-        thumbs: NDArray[np.uint8] = self.crops.entries["thumb"][self.slots[which]]
-        return thumbs
+        prints: NDArray[np.uint8] = self.crops.entries["print"][self.slots[which]]
+        return prints
 
 
 def match(rows: pd.DataFrame, parts: Sequence[Part], rules: Match, crops: Crops, engine: Engine) -> None:
@@ -40,7 +41,7 @@ def match(rows: pd.DataFrame, parts: Sequence[Part], rules: Match, crops: Crops,
     drop(rows, unwritten(rows, parts) & (ranks >= RANKS["train"]), "not_selected")  # nothing to guard in them
     original = np.full(len(rows), -1)
     alive = kept(rows)
-    for among, duplicates in _searches(rows, ranks, rules):
+    for among, duplicates in _searches(rows, parts, ranks, rules):
         at = np.flatnonzero(among & kept(rows))
         found = _find(rows, at, ranks[at], crops, engine)
         copies, originals = at[found >= 0], at[found[found >= 0]]
@@ -53,11 +54,15 @@ def match(rows: pd.DataFrame, parts: Sequence[Part], rules: Match, crops: Crops,
     rows["match"] = rows["id"].array.take(original, allow_fill=True)
 
 
-def _searches(rows: pd.DataFrame, ranks: Ranks, rules: Match) -> Iterator[tuple[Mask, bool]]:
+def _searches(
+    rows: pd.DataFrame, parts: Sequence[Part], ranks: Ranks, rules: Match
+) -> Iterator[tuple[Mask, bool]]:
     """The rows of each search, and whether the duplicates that it finds are dropped."""
     if rules.finds_all_leaks:
         yield np.ones(len(rows), bool), rules.duplicates
         return
+    if rules.leaks and (own := by_part(rows, [part.own and part.benchmark for part in parts])).any():
+        yield own | (ranks > BENCHMARK), False  # whoever names a test set wants it guarded
     for source, others in rules.only.items() if rules.leaks else ():
         guarded = rows["source"].isin(others).to_numpy() & (ranks == BENCHMARK)
         if guarded.any():
@@ -68,18 +73,20 @@ def _searches(rows: pd.DataFrame, ranks: Ranks, rules: Match) -> Iterator[tuple[
 
 def _find(rows: pd.DataFrame, at: Indices, ranks: Ranks, crops: Crops, engine: Engine) -> Indices:
     slots = rows["slot"].to_numpy()[at]
-    labels = rows["label"].take(at)
+    labels = rows["label"].fillna(rows["pseudo_label"]).take(at)
     sizes, digests = (crops.entries[field][slots] for field in ("size", "digest"))
     samples = Samples(
-        _Thumbnails(crops, slots), sizes, digests, labels, ranks, lambda some: crops.places(slots[some])
+        _Fingerprints(crops, slots), sizes, digests, labels, ranks, lambda some: crops.places(slots[some])
     )
-    return find_matches(samples, engine, _overlapping(rows, at, crops)).original
+    return find_matches(samples, engine, _overlapping(rows, at, labels, crops)).original
 
 
-def _overlapping(rows: pd.DataFrame, at: Indices, crops: Crops) -> tuple[Indices, Indices]:
+def _overlapping(
+    rows: pd.DataFrame, at: Indices, labels: "pd.Series[str]", crops: Crops
+) -> tuple[Indices, Indices]:
     """Pairs of boxes around one word of one photo, as positions in `at`."""
     boxed = np.flatnonzero(~rows["precut"].to_numpy()[at])
-    words = fold_labels(rows["label"].fillna(rows["pseudo_label"]).take(at[boxed]))[0]
+    words = fold_labels(labels.take(boxed))[0]
     photos = rows["photo"].to_numpy()[at[boxed]]
     crowded = pd.DataFrame({"photo": photos, "word": words}).duplicated(keep=False).to_numpy()
     boxed, words, photos = boxed[crowded], words[crowded], photos[crowded]

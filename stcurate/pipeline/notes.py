@@ -8,6 +8,7 @@ from stcurate import catalogue
 from stcurate.adapters.base import Part
 from stcurate.adapters.folder import Folder
 from stcurate.errors import AnnotationError
+from stcurate.recipe import Match
 from stcurate.store.builds import Credit
 
 
@@ -34,6 +35,14 @@ def benchmark_notes(rows: pd.DataFrame, parts: Sequence[Part]) -> Iterator[str]:
 def photo_size_notes(rows: pd.DataFrame) -> Iterator[str]:
     if len(photos := rows.loc[rows["reason"] == "photo_size", "image"].unique()):
         yield f"{len(photos):,} photos have another size than their labels state, such as {photos[0]}."
+
+
+def match_notes(rules: Match) -> Iterator[str]:
+    if not rules.leaks:
+        yield "This recipe does not look for leaks."
+    elif rules.only:
+        pairs = "; ".join(f"of {', '.join(others)} in {source}" for source, others in rules.only.items())
+        yield f"Of the public benchmarks, this recipe looks only for leaks {pairs}."
 
 
 def credits(parts: Sequence[Part]) -> dict[str, Credit]:

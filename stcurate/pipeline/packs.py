@@ -30,7 +30,7 @@ ENTRY = np.dtype(
         ("size", "<i4", (2,)),
         ("photo_size", "<i4", (2,)),
         ("photo_print", "u1", fingerprints.PHOTO_PRINT),
-        ("thumb", "u1", fingerprints.THUMBNAIL),
+        ("print", "u1", (fingerprints.SIZE,)),
     ]
 )
 Entries = NDArray[np.void]

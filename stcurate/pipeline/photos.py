@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from stcurate import hashing
 from stcurate.adapters.base import Part
 from stcurate.engine import Engine
 from stcurate.matching.find import lowest_linked
 from stcurate.matching.photos import Photo, are_copies, likely_copies
 from stcurate.pipeline.cache import Crops
-from stcurate.pipeline.rows import kept
+from stcurate.pipeline.rows import by_part, kept
 
 
 def unite_photos(rows: pd.DataFrame, parts: Sequence[Part], crops: Crops, engine: Engine) -> None:
@@ -33,3 +34,18 @@ def unite_photos(rows: pd.DataFrame, parts: Sequence[Part], crops: Crops, engine
     shards = (tasks[start : start + 16] for start in range(0, len(tasks), 16))
     same = np.array([verdict for verdicts in engine.map(are_copies, shards) for verdict in verdicts], bool)
     rows["photo"] = names[lowest_linked(len(names), *codes[pairs[same]].T)[codes]]
+
+
+def unite_crops(rows: pd.DataFrame, parts: Sequence[Part], crops: Crops) -> None:
+    """Identical pre-cut crops of a source count as one photo. Else any that has a copy in validation would
+    be lost to training, and a much repeated dataset would keep no training samples at all.
+    """
+    at = np.flatnonzero(
+        kept(rows) & rows["precut"].to_numpy() & by_part(rows, [bool(p.hold_out) for p in parts])
+    )
+    digests = crops.entries["digest"][rows["slot"].to_numpy()[at]]
+    keys = hashing.mix(digests, rows["source"].cat.codes.to_numpy()[at])
+    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+    if len(first) < len(at):
+        codes, names = pd.factorize(rows["photo"].to_numpy(), sort=True)
+        rows["photo"] = names[lowest_linked(len(names), codes[at], codes[at[first[group]]])[codes]]

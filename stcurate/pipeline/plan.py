@@ -148,9 +148,6 @@ def _own_parts(recipe: Recipe, notes: list[str]) -> list[Part]:
     public = {want.source.name for want in _wanted(recipe)} | set(recipe.benchmarks)
     parts, remarks = read_inputs(recipe.inputs, public)
     notes += remarks
-    if not any(part.split == "val" for part in parts):
-        for part in parts:
-            part.hold_out = ("val",) if part.split == "train" else ()
     return parts
 
 

@@ -9,6 +9,7 @@ import msgspec
 import pandas as pd
 
 from stcurate import __version__, hashing, progress
+from stcurate.adapters.base import Part
 from stcurate.engine import Engine, start_engine
 from stcurate.errors import StcurateError
 from stcurate.pipeline import destination, notes
@@ -18,13 +19,13 @@ from stcurate.pipeline.detect import cap_repeats, detect, photo_notes
 from stcurate.pipeline.match import match
 from stcurate.pipeline.packs import DamagedPackError
 from stcurate.pipeline.parse import parse
-from stcurate.pipeline.photos import unite_photos
+from stcurate.pipeline.photos import unite_crops, unite_photos
 from stcurate.pipeline.plan import Plan, make_plan
 from stcurate.pipeline.screen import screen, screen_sizes
 from stcurate.pipeline.seal import folders_read, seal, sealed_build
 from stcurate.pipeline.split import select, split
 from stcurate.pipeline.write import Members, number_samples, write
-from stcurate.recipe import Input, Recipe, load_recipe
+from stcurate.recipe import Crop, Input, Recipe, load_recipe
 from stcurate.settings import Overrides, validated
 from stcurate.store.builds import BUILDS, Build, BuildInfo
 
@@ -56,7 +57,9 @@ def build(
     if recipe is None and not own:
         raise StcurateError("Say what to build: --recipe NAME (see `stcurate recipes`), or --from PATH.")
     if out is None and recipe is None:
-        out = BUILDS / Path(own[0].path).resolve().stem
+        from stcurate.adapters.own.names import of_build
+
+        out = BUILDS / of_build(Path(own[0].path))
     own += [Input(path=str(path), split="test") for path in _listed(against)]
     if not isinstance(recipe, Recipe):
         recipe = load_recipe(recipe or "custom", overrides)
@@ -106,7 +109,7 @@ def _build_into(
     plan.parts = detect(plan.parts, recipe.detect, engine, out)
     try:
         rows, info, crops = _screen_and_split(recipe, plan, engine, cache)
-        match(rows, plan.parts, recipe.match, crops, engine)
+        _match_as_published(rows, plan.parts, recipe, crops, engine, cache)
         info.notes += cap_repeats(rows, recipe.detect)
         select(rows, plan.parts, recipe)
         members = _count(rows, info, crops)
@@ -123,6 +126,17 @@ def _build_into(
     return rows, info
 
 
+def _match_as_published(
+    rows: pd.DataFrame, parts: Sequence[Part], recipe: Recipe, crops: Crops, engine: Engine, cache: Cache
+) -> None:
+    """Benchmarks are plain boxes, so a recipe that warps or widens its crops is matched on plain ones."""
+    plain = rows.copy(deep=False)
+    if recipe.match.leaks and (recipe.crop.rectify or recipe.crop.margin):
+        crops = cut(plain, parts, msgspec.structs.replace(recipe, crop=Crop()), engine, cache)
+    match(plain, parts, recipe.match, crops, engine)
+    rows[["reason", "match"]] = plain[["reason", "match"]]
+
+
 def _screen_and_split(
     recipe: Recipe, plan: Plan, engine: Engine, cache: Cache | None
 ) -> tuple[pd.DataFrame, BuildInfo, Crops]:
@@ -134,6 +148,8 @@ def _screen_and_split(
     screen_sizes(rows, parts, recipe)
     if cache and recipe.match.finds_all_leaks:
         unite_photos(rows, parts, crops, engine)
+    if cache and recipe.match.duplicates:
+        unite_crops(rows, parts, crops)
     split(rows, parts, recipe)
     info = BuildInfo(
         stcurate=__version__,
@@ -142,7 +158,7 @@ def _screen_and_split(
         parts=part_infos,
         left_out=plan.left_out,
         unguarded=plan.unguarded,
-        notes=[*remarks, *notes.photo_size_notes(rows), *photo_notes(rows)],
+        notes=[*remarks, *notes.photo_size_notes(rows), *notes.match_notes(recipe.match), *photo_notes(rows)],
         credits=notes.credits(parts),
     )
     return rows, _as_stored(info), crops

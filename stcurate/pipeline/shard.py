@@ -84,19 +84,16 @@ def _measure(shard: Shard, entries: Entries) -> None:
 
 def _crops(shard: Shard, entries: Entries) -> Iterator[bytes]:
     """Yield each encoded crop, and fill in its entry."""
-    boxes, settings, thumbs = shard.boxes.tolist(), shard.crop, entries["thumb"]
+    boxes, settings, prints = shard.boxes.tolist(), shard.crop, entries["print"]
     made: list[tuple[int, ...]] = []
     for data, span in _images(shard, entries):
-        precut = len(span) == 1 and boxes[span[0]] == _WHOLE
         try:
-            pixels, portable = images.decode(data, upright=shard.upright, grey=precut)
-            if precut and not portable:
-                pixels = images.decode(data, upright=shard.upright).pixels
+            pixels, portable = images.decode(data, upright=shard.upright)
         except images.UnreadableImageError:
             entries["fault"][span] = _UNREADABLE
             continue
         height, width = pixels.shape[:2]
-        if not precut:
+        if len(span) > 1 or boxes[span[0]] != _WHOLE:
             entries["photo_print"][span] = fingerprints.photo_print(pixels)
         for at in span:
             if boxes[at] == _WHOLE:
@@ -110,7 +107,7 @@ def _crops(shard: Shard, entries: Entries) -> Iterator[bytes]:
             else:
                 entries["fault"][at] = _BAD_BOX
                 continue
-            thumbs[at] = fingerprints.thumbnail(crop)
+            fingerprints.take(crop, prints[at])
             made.append((at, xxh3_64_intdigest(encoded), len(encoded), *crop.shape[1::-1], width, height))
             yield encoded
     table = np.array(made, np.uint64).reshape(-1, 7)

@@ -17,7 +17,7 @@ from stcurate.engine import Engine
 from stcurate.errors import StcurateError
 from stcurate.images import Pixels
 from stcurate.limits import MAX_EXAMPLES
-from stcurate.matching.find import RANKS
+from stcurate.matching.samples import RANKS
 from stcurate.review import lmdbs
 from stcurate.review.findings import LONG_LABEL, Example, Finding, finding
 from stcurate.review.samples import where
@@ -98,13 +98,13 @@ def check_structure(audit: Audit) -> None:
         audit.add_whole("lmdb_unreadable", str(error))
 
 
-def check_records(audits: Sequence[Audit], engine: Engine, thumbs: Pixels | None) -> None:
-    """Decode every record. `thumbs`, where given, gets the fingerprints of all the LMDBs end to end."""
+def check_records(audits: Sequence[Audit], engine: Engine, prints: Pixels | None) -> None:
+    """Decode every record. `prints`, where given, gets the fingerprints of all the LMDBs end to end."""
     total = sum(audit.count for audit in audits)
     step = int(np.clip(total // (4 * engine.workers), _SPAN // 16, _SPAN))
     spans = [
         [
-            Span(audit.stored.path.resolve(), start, min(start + step, audit.count + 1), thumbs is not None)
+            Span(audit.stored.path.resolve(), start, min(start + step, audit.count + 1), prints is not None)
             for start in range(1, audit.count + 1, step)
         ]
         for audit in audits
@@ -122,8 +122,8 @@ def check_records(audits: Sequence[Audit], engine: Engine, thumbs: Pixels | None
                 audit.digests[at], audit.sizes[at] = scanned.digests, scanned.sizes
                 labels.append(pa.array(scanned.labels, pa.large_string()))
                 flaws.add(scanned.flaws)
-                if thumbs is not None:
-                    thumbs[done : done + len(scanned.thumbs)] = scanned.thumbs
+                if prints is not None:
+                    prints[done : done + len(scanned.prints)] = scanned.prints
                 done += len(scanned.labels)
                 advance(len(scanned.labels))
             audit.labels = pa.chunked_array(labels, pa.large_string())

@@ -11,8 +11,8 @@ import numpy as np
 import stcurate
 from stcurate.engine import Engine, start_engine
 from stcurate.errors import StcurateError, needs_extra
-from stcurate.matching.find import BENCHMARK, RANKS
-from stcurate.matching.fingerprints import THUMBNAIL
+from stcurate.matching import fingerprints
+from stcurate.matching.samples import BENCHMARK, RANKS
 from stcurate.review import locks
 from stcurate.review.audit import Audit, check_records, check_structure
 from stcurate.review.findings import Check, CheckedSet, Example, Finding, finding
@@ -128,10 +128,10 @@ def _examine(audits: list[Audit], guards: list[Audit], engine: Engine, *, search
     every = [*guards, *audits]  # of two test samples the earlier counts as the original
     for audit in every:
         check_structure(audit)
-    thumbs = np.zeros((sum(audit.count for audit in every), *THUMBNAIL), np.uint8) if search else None
-    check_records(every, engine, thumbs)
-    if thumbs is not None:
-        find_repeats(every, len(guards), thumbs, engine)
+    prints = np.zeros((sum(audit.count for audit in every), fingerprints.SIZE), np.uint8) if search else None
+    check_records(every, engine, prints)
+    if prints is not None:
+        find_repeats(every, len(guards), prints, engine)
 
 
 def _unlisted(build: Build) -> Iterator[Finding]:

@@ -8,14 +8,15 @@ from numpy.typing import NDArray
 
 from stcurate.engine import Engine
 from stcurate.images import Pixels
-from stcurate.matching.find import BENCHMARK, RANKS, Samples, find_matches
+from stcurate.matching.find import find_matches
+from stcurate.matching.samples import BENCHMARK, RANKS, Samples
 from stcurate.review.audit import Audit
 from stcurate.review.findings import Example
 from stcurate.review.scan import Records
 
 
-def find_repeats(audits: Sequence[Audit], guards: int, thumbs: Pixels, engine: Engine) -> None:
-    """Add to each audit the samples that repeat another. `thumbs` holds all of theirs, end to end.
+def find_repeats(audits: Sequence[Audit], guards: int, prints: Pixels, engine: Engine) -> None:
+    """Add to each audit the samples that repeat another. `prints` holds all of theirs, end to end.
 
     The first `guards` audits are those of `--against`.
     """
@@ -35,13 +36,13 @@ def find_repeats(audits: Sequence[Audit], guards: int, thumbs: Pixels, engine: E
     def read(which: NDArray[np.integer]) -> Records:
         return Records(paths, owner[which], place[which] + 1)
 
-    thumbs = thumbs if len(sound) == len(thumbs) else thumbs[sound]
+    prints = prints if len(sound) == len(prints) else prints[sound]
     digests = digests[sound]
     # The search never calls a benchmark's sample a copy, so test sets checked against others step down.
     searched = (
         ranks if ranks.any() or not guards else (owner >= guards).astype(np.int8) * np.int8(RANKS["test"])
     )
-    original = find_matches(Samples(thumbs, sizes, digests, labels, searched, read), engine).original
+    original = find_matches(Samples(prints, sizes, digests, labels, searched, read), engine).original
     tests = np.flatnonzero(searched == BENCHMARK)
     _, first, group = np.unique(digests[tests], return_index=True, return_inverse=True)
     original[tests] = np.where(tests[first[group]] == tests, -1, tests[first[group]])

@@ -26,7 +26,7 @@ class Span(NamedTuple):
     path: Path
     start: int
     stop: int
-    thumbs: bool  # whether to make them
+    prints: bool  # whether to make them
 
 
 class Flaw(NamedTuple):
@@ -41,14 +41,14 @@ class Scanned:
 
     digests: NDArray[np.uint64]
     sizes: NDArray[np.int32]
-    thumbs: images.Pixels
+    prints: images.Pixels
     labels: list[str | None]
     flaws: list[Flaw]
 
 
 def scan(span: Span) -> Scanned:
     count = span.stop - span.start
-    thumbs = np.zeros((count * span.thumbs, *fingerprints.THUMBNAIL), np.uint8)
+    prints = np.zeros((count * span.prints, fingerprints.SIZE), np.uint8)
     digests, shapes, flaws = [0] * count, [(0, 0)] * count, []
     labels: list[str | None] = [None] * count
     reader, index = Reader(span.path), span.start
@@ -59,19 +59,19 @@ def scan(span: Span) -> Scanned:
                 flaws.append(Flaw("image_missing", index))
                 continue
             try:
-                pixels, portable = images.decode(data, grey=True)
+                pixels, portable = images.decode(data, grey=not span.prints)
             except images.UnreadableImageError as error:
                 known = data and "cannot identify" not in str(error)
                 flaws.append(Flaw("image_unreadable", index, str(error) if known else f"{len(data):,} bytes"))
                 continue
-            digests[at], shapes[at] = xxh3_64_intdigest(data), pixels.shape
-            darkest, lightest, _, _ = cv2.minMaxLoc(pixels)
+            digests[at], shapes[at] = xxh3_64_intdigest(data), pixels.shape[:2]
+            darkest, lightest, _, _ = cv2.minMaxLoc(pixels[..., 1] if span.prints else pixels)
             if lightest - darkest <= _FLAT and np.ptp(images.decode(data).pixels, axis=(0, 1)).max() <= _FLAT:
                 flaws.append(Flaw("image_flat", index))
             if not portable:
                 flaws.append(Flaw("image_unportable", index))
-            if span.thumbs:
-                thumbs[at] = fingerprints.thumbnail(pixels)
+            if span.prints:
+                fingerprints.take(pixels, prints[at])
         for at, label in enumerate(lmdbs.raw_labels(reader, span.start, span.stop)):
             try:
                 labels[at] = None if label is None else label.decode()
@@ -80,7 +80,7 @@ def scan(span: Span) -> Scanned:
                 labels[at] = error.object.decode(errors="replace")
     except lmdb.Error as error:
         flaws.append(Flaw("lmdb_unreadable", index, str(error)))
-    return Scanned(np.array(digests, np.uint64), np.array(shapes, np.int32)[:, ::-1], thumbs, labels, flaws)
+    return Scanned(np.array(digests, np.uint64), np.array(shapes, np.int32)[:, ::-1], prints, labels, flaws)
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ def test_words_of_real_scenes_beat_rapidocrs_boxes_and_leaks_are_dropped(cli, re
     cli("build", "--recipe", recipe, "--raw", real_data, "--from", folder, "--out", out, "--replace")
     rows = read_manifest(out).query("split == 'unlabeled'")
     assert (rows["reason"] == "leak").sum() > len(crops) / 3  # others are `###`, which it lacks
-    assert h_mean(kept_boxes(rows), scenes, names)[2] < 0.15  # the share of its words that got through
+    assert h_mean(kept_boxes(rows), scenes, names)[2] < 0.05  # the share of its words that got through
 
 
 def test_a_line_is_split_into_tight_words_also_under_an_exif_turn(build, photos, tmp_path):

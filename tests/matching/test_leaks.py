@@ -7,11 +7,11 @@ from random import Random
 import copies
 import leaks
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 from scipy.io import loadmat
 from support import opened, read_manifest, read_sets
 
-from stcurate.drawn.words import draw_scene, draw_word
+from stcurate.drawn.words import WORDS, draw_scene, draw_word
 
 
 @pytest.fixture
@@ -200,3 +200,65 @@ def test_only_still_guards_and_the_papers_recipe_removes_just_arts_copies_of_cut
     cli(*build, "--recipe", "real-l", "--only", "ic15")
     assert leaked() == ["ic15"]
     assert set(read_sets(tmp_path / "out")) == {"train/ic15", "val/ic15", "test/ic15-2077"}
+
+
+def line(text, paper=(235, 230, 220)):
+    font = ImageFont.load_default(24)
+    image = Image.new("RGB", (int(font.getlength(text)) + 16, 38), paper)
+    ImageDraw.Draw(image).text((8, 5), text, font=font, fill="black")
+    return image
+
+
+@pytest.mark.parametrize("words", [3, 6, 12])
+def test_long_lines_leak_under_another_box(matched, words):
+    texts = [" ".join(Random(seed).choices(WORDS, k=words)) for seed in range(10)]
+    cut = [(jpeg(line(text).crop((3, 2, line(text).width - 2, 35))), text) for text in texts]
+    assert (
+        len(matched([*cut, (jpeg(line("other")), "other")], [(jpeg(line(text)), text) for text in texts]))
+        == 10
+    )
+
+
+def test_long_lines_that_differ_in_one_digit_stay(matched):
+    texts = [f"Invoice number for the March delivery is {40000 + number}" for number in range(30)]
+    lines = [(copies.encoded(line(text)), text) for text in texts]
+    assert matched(lines[::2], lines[1::2]) == {}
+
+
+def test_another_colour_of_paper_is_another_sample(matched):
+    pink, green = (line("Market", paper) for paper in ((255, 170, 190), (150, 235, 140)))
+    found = matched([(jpeg(image), "Market") for image in (pink, green, pink.convert("L"))])
+    assert found == {"train/2": ("duplicate", "train/0")}
+
+
+def test_a_looser_box_that_takes_in_other_surroundings_leaks(matched):
+    scenes = [draw_scene([text], Random(seed)) for seed, text in enumerate(WORDS[:20])]
+    tight, loose = (
+        [
+            (jpeg(photo.crop((w.x - n, w.y - n, w.x + w.width + n, w.y + w.height + n))), w.text)
+            for photo, (w,) in scenes
+        ]
+        for n in (0, 3)
+    )
+    assert len(matched([*loose, (jpeg(line("other")), "other")], tight)) == 20
+
+
+@pytest.mark.parametrize("setting", ["crop.rectify=true", "crop.margin=.5", "match.only={art=['cute80']}"])
+def test_no_setting_but_its_own_stops_a_test_set_being_guarded(cli, tmp_path, setting):
+    photo, words = draw_scene(["Hotel"], Random(0))
+    write_scene(tmp_path / "ours", photo, words)
+    left, top, right, _, _, bottom, *_ = words[0].quad
+    skewed = left + 9, top, right, top + 7, right - 9, bottom, left, bottom - 7
+    (tmp_path / "ours/gt_img_1.txt").write_text(",".join(map(str, skewed)) + ",Hotel")
+    test = copies.write_list(tmp_path / "theirs", [(jpeg(photo.crop((left, top, right, bottom))), "Hotel")])
+    cli("build", "--from", tmp_path / "ours", "--against", test, "--out", tmp_path / "out", "--set", setting)
+    assert read_manifest(tmp_path / "out")["reason"].dropna().tolist() == ["leak"]
+
+
+def test_much_repeated_crops_do_not_all_end_in_validation(cli, tmp_path):
+    samples = [(jpeg(draw_word(text, Random(0))), text) for text in WORDS[:20]]
+    cli("build", "--from", copies.write_list(tmp_path / "mine", samples * 10), "--out", tmp_path / "out")
+    assert {name: len(found) for name, found in read_sets(tmp_path / "out").items()} == {
+        "train/mine": 18,
+        "val/mine": 2,
+    }

@@ -77,6 +77,7 @@ def test_a_bad_recipe_is_explained(build, tmp_path, text, message):
         (["--only", "ic51"], "unknown source 'ic51'"),
         (["--only", "uber"], "stcurate fetch uber"),
         (["--workers", "0"], "at least one"),
+        (["--set", "extends=custom"], "only a file can extend"),
         (["--engine", "rey"], "Did you mean 'ray'?"),
     ],
 )
@@ -135,3 +136,17 @@ def test_the_demo_says_that_it_is_drawn_and_spares_other_files(cli, tmp_path):
     assert "All of this data is drawn" in shown
     assert "Left out" not in shown
     assert len(list(tmp_path.glob("demo/build/lmdb/train/*"))) == 11
+
+
+def test_test_crops_unpacked_over_training_crops_are_refused(build, raw):
+    (raw / "ic15/Challenge4_Test_Task3_GT.txt").unlink()
+    (raw / TRAIN / "coords.txt").write_text("word_1.png,0,0,86,0,88,13,1,13\n")
+    assert "unpacked over the training crops" in build(code=2).err
+
+
+def test_openimages_builds_from_the_archives_that_are_unpacked(cli, corpus, tmp_path):
+    shutil.copytree(corpus.raw / "openimages", tmp_path / "openimages")
+    shutil.rmtree(next(tmp_path.glob("openimages/**/train_2")))
+    options = ["--recipe", "real-xl", "--only", "openimages", "--raw", tmp_path, "--out", tmp_path / "out"]
+    assert "only train_1, train_5, train_f" in cli("build", *options).out
+    assert "image_missing" not in set(read_manifest(tmp_path / "out")["reason"])

@@ -6,8 +6,12 @@ from pathlib import Path
 from stcurate.adapters.base import Absent, Annotations, Record
 from stcurate.adapters.folder import Folder, natural
 from stcurate.adapters.pairing import Release, without_labels
-from stcurate.adapters.text import numbered_lines
+from stcurate.adapters.text import MalformedError, Origin, numbered_lines, parsed_lines
 from stcurate.errors import AnnotationError
+
+_DOWNLOAD = Origin("Use the labels of the word-recognition task as they were downloaded.")
+
+_IC13_TEST = 1095  # crops
 
 
 def read_words(folder: Folder, part: str, test_labels: str) -> Release:
@@ -36,8 +40,11 @@ def _refuse_mixed(folder: Folder, train: Path, test: Path | None) -> None:
         return sum(1 for _ in numbered_lines(file))
 
     corners = train.with_name("coords.txt")
-    found = {len(folder.names(train.parent, "word_*.png")), lines(corners) if corners.exists() else None}
-    if test is not None and test.parent == train.parent and lines(test) in found - {lines(train), 0}:
+    words, crops = lines(train), len(folder.names(train.parent, "word_*.png"))
+    # IC15's test part is the smaller one and has a coords.txt too; IC13's is the larger one.
+    if (corners.exists() and 0 < lines(corners) < words) or words < crops == (
+        lines(test) if test else _IC13_TEST
+    ):
         raise AnnotationError(
             f"{train.parent}: the test crops were unpacked over the training crops, whose names they share. "
             "Unpack each archive into a folder of its own."
@@ -55,11 +62,16 @@ def _counted(folder: Folder, file: Path, images: Path) -> Iterator[Record]:
 
 
 def _records(file: Path, prefix: str) -> Iterator[Record]:
-    for number, line in numbered_lines(file):
-        name, _, quoted = (field.strip() for field in line.partition(","))
-        if len(quoted) < 2 or quoted[0] != '"' or quoted[-1] != '"':
-            raise AnnotationError(
-                f'{file}:{number}: expected word_1.png, "label" but found {line[:80]!r}. '
-                "Use the labels of the word-recognition task as they were downloaded."
-            )
-        yield Record(prefix + name, quoted[1:-1].replace('\\"', '"'))
+    for _, record in parsed_lines(file, word, _DOWNLOAD):
+        record.image = prefix + record.image
+        yield record
+
+
+def word(line: str) -> Record:
+    name, _, rest = line.partition(",")
+    quoted = rest.strip()
+    if not name.strip() or '"' in name or len(quoted) < 2 or quoted[0] != '"' or quoted[-1] != '"':
+        raise MalformedError('word_1.png, "label"')
+    if rest.startswith('" ""'):  # a spreadsheet took the space and the quotes for text, and quoted them
+        return word(f"{name}," + quoted[1:-1].replace('""', '"'))
+    return Record(name.strip(), quoted[1:-1].replace('\\"', '"'))
