@@ -1,16 +1,19 @@
 """Are train-check's verdicts right, seed after seed?
 
-python benchmarks/training_verdicts.py BUILD [SEEDS]     a sound build, and copies of it with each fault
-python benchmarks/training_verdicts.py scripts [SEEDS]   drawn sources in scripts that the warm-up lacks
+python benchmarks/training_verdicts.py BUILD     a sound build, and copies of it with each fault
+python benchmarks/training_verdicts.py scripts   drawn sources in scripts that the warm-up lacks
 
-A verdict is wrong where a sound source fails or a spoilt one passes, or where a spoilt source of 100
-samples or more in Latin script does not fail. Exits 1 on any wrong verdict.
+A verdict is wrong where a sound source fails or a spoilt one passes, or where a wholly spoilt source of
+100 samples or more in Latin script does not fail. Exits 1 on any wrong verdict.
 """
 
+import argparse
+import re
 import shutil
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 import stcurate
@@ -26,57 +29,62 @@ SCRIPTS = {
 }
 
 
-def build_cases(build, scratch, seed):
-    """Each case's name, its data, and the sources that were spoilt."""
+def build_cases(build, scratch, seed, wanted):
+    """Write each case to `scratch`, and yield its name and the sources that were spoilt."""
     sets = [stored for stored in find_sets(build) if stored.split in ("train", "val")]
     names = sorted({stored.name for stored in sets if stored.split == "val"})
-    one = names[seed % len(names)]
-    cases = [("sound", None, [])] + [(fault, fault, sets) for fault in FAULTS]
-    cases += [(f"{one} shuffled", "shuffled", [s for s in sets if s.name == one])]
+    cases = {"sound": (None, [])} | {fault: (fault, sets) for fault in FAULTS}
+    cases["one shuffled"] = "shuffled", [s for s in sets if s.name == names[seed % len(names)]]
     for split in ("train", "val"):
-        cases += [(f"{split} shuffled", "shuffled", [s for s in sets if s.split == split])]
-    for name, fault, targets in cases:
+        cases[f"{split} shuffled"] = "shuffled", [s for s in sets if s.split == split]
+    for name in filter(wanted, cases):
+        fault, targets = cases[name]
         shutil.rmtree(scratch, ignore_errors=True)
         for stored in sets:
             copy = shutil.copytree(stored.path, scratch / stored.split / stored.name)
             if stored in targets:
                 spoil(copy, fault, seed)
-        yield name, scratch, {stored.name for stored in targets}
+        yield name, {stored.name for stored in targets}
 
 
-def script_cases(scratch, seed):
-    for script, alphabet in SCRIPTS.items():
-        for count in (100, 2000):
-            for fault in (None, "shuffled"):
-                shutil.rmtree(scratch, ignore_errors=True)
-                labels = random_strings(count, seed, [alphabet], (2, 7))
-                draw = drawn_in_strokes if script == "chinese" else drawn_in_any_script
-                write(scratch / script, labels, draw(labels, seed))
-                if fault:
-                    spoil(scratch / script, fault, seed)
-                yield f"{count} {fault or 'sound'}", scratch, {script} if fault else set()
+def script_cases(_, scratch, seed, wanted):
+    for script, count, state in product(SCRIPTS, (100, 2000), ("sound", "shuffled")):
+        if wanted(name := f"{script} {count} {state}"):
+            shutil.rmtree(scratch, ignore_errors=True)
+            labels = random_strings(count, seed, [SCRIPTS[script]], (2, 7))
+            draw = drawn_in_strokes if script == "chinese" else drawn_in_any_script
+            write(scratch / script, labels, draw(labels, seed))
+            if state == "shuffled":
+                spoil(scratch / script, state, seed)
+            yield name, {script} if state == "shuffled" else set()
 
 
-def main(data, seeds="5"):
-    wrong = 0
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", metavar="BUILD|scripts")
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
+    parser.add_argument("--cases", default=".*", help="a regular expression for whole names of cases")
+    args, wrong = parser.parse_args(), 0
+    cases = script_cases if args.data == "scripts" else build_cases
     with tempfile.TemporaryDirectory() as temporary:
-        scratch, page = Path(temporary, "data"), Path(temporary, "page.html")
-        for seed in range(int(seeds)):
-            cases = script_cases(scratch, seed) if data == "scripts" else build_cases(data, scratch, seed)
-            for case, folder, spoilt in cases:
+        folder, page = Path(temporary, "data"), Path(temporary, "page.html")
+        for seed in args.seeds:
+            for case, spoilt in cases(args.data, folder, seed, re.compile(args.cases).fullmatch):
                 start = time.process_time()
                 result = stcurate.train_check(folder, seed=seed, report=page)
                 cells = []
                 for source in result.sources:
-                    large = data != "scripts" and sum(split.samples for split in source.splits) >= 100
-                    bad = {"PASS", "INCONCLUSIVE" if large else "PASS"} if source.name in spoilt else {"FAIL"}
+                    size = sum(split.samples for split in source.splits)
+                    bad = {"PASS" if source.name in spoilt else "FAIL"}
+                    if source.name in spoilt and cases is build_cases and size >= 100 and "%" not in case:
+                        bad.add("INCONCLUSIVE")
                     wrong += source.verdict in bad
                     scores = "/".join(f"{split.match.score:.2f}" for split in source.splits)
                     cells.append(
                         f"{source.name} {source.verdict}{' WRONG' * (source.verdict in bad)} {scores}"
                     )
                 print(
-                    f"seed {seed}  {case:<16}{time.process_time() - start:3.0f} s ",
+                    f"seed {seed}  {case:<24}{time.process_time() - start:3.0f} s ",
                     *cells,
                     sep=" | ",
                     flush=True,
@@ -86,4 +94,4 @@ def main(data, seeds="5"):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main())

@@ -63,7 +63,7 @@ def _equalise(x: Array, m: int, rng: Generator) -> Array:
 
 def _jpeg(x: Array, m: int, rng: Generator) -> Array:
     data = cv2.imencode(".jpg", _bytes(x), [cv2.IMWRITE_JPEG_QUALITY, 30 - 5 * m])[1]
-    return np.asarray(cv2.imdecode(data, cv2.IMREAD_UNCHANGED)).reshape(x.shape) / 255
+    return np.asarray(np.asarray(cv2.imdecode(data, cv2.IMREAD_UNCHANGED)).reshape(x.shape) / 255)
 
 
 def _pixelate(x: Array, m: int, rng: Generator) -> Array:

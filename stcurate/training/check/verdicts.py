@@ -19,7 +19,7 @@ SOUND = 0.75  # a pass needs the whole interval above this
 BROKEN = 0.70  # and a fail, below this
 NO_SIGNAL = 0.60  # or below this, in a script that the probe had to learn from the data
 MIN_TO_PASS, MIN_TO_FAIL = 20, 8  # crops
-CLEAR = 0.8  # the confidence of a reading from which a crop counts as legible
+CLEAR = 0.7  # the confidence of a reading from which a crop counts as legible
 MAX_WRONG = 0.10  # share of the legible crops whose label belongs to another image
 
 
@@ -80,7 +80,12 @@ class _Split:
         self.report = SplitReport(split, source.sizes[split], dict(self.seen), self.match, turned, wrong)
 
     def passes(self) -> bool:
-        return self.match.samples >= MIN_TO_PASS and self.match.low > SOUND
+        return self.match.samples >= MIN_TO_PASS and self.match.low > SOUND and not self.looks_broken()
+
+    def looks_broken(self) -> bool:
+        """On evidence too thin for a fail."""
+        many_wrong = (self.report.wrong_labels or 0) > MAX_WRONG and round(self.losing * self.legible) > 1
+        return many_wrong or (self.match.samples >= 3 and self.match.score < SOUND)
 
     def fault(self, proven: float) -> str | None:
         """`proven` is how well the probe is known to read this source, from another of its splits."""
@@ -114,6 +119,8 @@ class _Split:
                 f", {n:,} {state.replace('_', ' ')}" for state, n in self.seen.items() if state != "usable"
             )
             return f"too few samples to judge ({self.match.samples} of the {MIN_TO_PASS} needed{others})"
+        if (self.report.wrong_labels or 0) > MAX_WRONG:
+            return f"perhaps {self.report.wrong_labels:.0%} of the legible images have another image's label"
         if not self.readable:
             return "too few examples of its characters to learn them in a short run"
         return f"match is not surely above {SOUND}: few samples, hard images or wrong labels"
@@ -125,11 +132,7 @@ def judge(source: Source, findings: Sequence[Finding]) -> SourceReport:
     proven = max((split.match.low for split in passed), default=0)
     faults = {split.report.split: fault for split in splits if (fault := split.fault(proven))}
     # A small split need not pass by itself, but it must not look broken.
-    doubtful = [
-        s
-        for s in splits
-        if s not in passed and (not passed or (s.match.samples >= 3 and s.match.score < SOUND))
-    ]
+    doubtful = [split for split in splits if not passed or split.looks_broken()]
     verdict: Verdict
     if source.faults or faults:
         verdict, why = "FAIL", "; ".join([*source.faults, *(f"{split}: {f}" for split, f in faults.items())])
