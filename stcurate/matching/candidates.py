@@ -117,17 +117,27 @@ class Candidates:
         hits = search.nearest_alike(
             self.vectors, asking[at[other]], words[other], guarded.shifted, theirs, 1.4
         )
-        return self._best(hits, guarded, 2, runners_up=0.8, needed=0.84, agreeing=True)
+        return self._best(hits, guarded, 2, runners_up=0.8, needed=0.88, agreeing=True)
 
     def _by_label(self, asking: Indices, guarded: _Guarded) -> Pairs:
         ours, theirs = self.words[asking], self.words[guarded.samples]
         hits = search.nearest_alike(self.vectors, asking, ours, guarded.shifted, theirs, 3.5)
-        limit, count, needed = (1.5, 3, 0.84) if guarded.rank == BENCHMARK else (1.0, 1, 0.92)
+        limit, count, needed = (1.5, 3, 0.85) if guarded.rank == BENCHMARK else (1.0, 1, 0.93)
         close = self._best(
             hits.where(hits.distance < limit), guarded, count, runners_up=1.0, needed=needed, agreeing=True
         )
         # A much looser box takes in surroundings that lead the search astray. Look for the other inside it.
-        loose = self._best(hits, guarded, count, runners_up=3.5, needed=needed, agreeing=True)
+        squareness = -abs(
+            np.log([self.aspects[hits.query], self.aspects[guarded.samples[hits.reference // SHIFTS]]])
+        )
+        loose = self._best(
+            hits.where(squareness[0] > squareness[1] - 0.05),
+            guarded,
+            count,
+            runners_up=3.5,
+            needed=needed,
+            agreeing=True,
+        )
         return joined([close, _pairs(loose.second, loose.first, INSIDE, needed, True)])
 
     def _best(

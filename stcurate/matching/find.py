@@ -71,7 +71,8 @@ def _glance(candidates: Candidates, pairs: Pairs, engine: Engine) -> tuple[Pairs
         for result, at in zip(engine.map(compare.glance, map(shard, pieces)), pieces, strict=True):
             scores[at], frames[at] = result
             advance(len(at))
-    passed = scores >= pairs.needed
+    long = np.log2(candidates.aspects[first] / 6).clip(0, 2)  # a line is finer than its thumbnail can hold
+    passed = scores >= pairs.needed - 0.06 * long * pairs.agreeing
     return pairs.where(passed), frames[passed]
 
 
