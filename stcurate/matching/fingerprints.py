@@ -16,11 +16,8 @@ _TWICE = 2 * THUMBNAIL[1], 2 * THUMBNAIL[0]
 
 def take(crop: Pixels, into: Prints) -> None:
     """Write a crop's fingerprint: a grey thumbnail, then the mean colour of its middle."""
-    height, width = crop.shape[:2]
-    while height > 2.5 * _TWICE[1] or width > 2.5 * _TWICE[0]:  # halving is far quicker than averaging areas
-        height, width = height >> (height > 2 * _TWICE[1]), width >> (width > 2 * _TWICE[0])
-        crop = np.asarray(cv2.resize(crop, (width, height)))
-    twice = cv2.resize(crop, _TWICE)
+    small = crop.shape[0] <= 2.5 * _TWICE[1] and crop.shape[1] <= 2.5 * _TWICE[0]
+    twice = cv2.resize(crop, _TWICE, interpolation=cv2.INTER_LINEAR if small else cv2.INTER_AREA)
     # Blurred as it shrinks: otherwise a long word's strokes alias, differently under each box.
     into[:-2] = cv2.pyrDown(cv2.cvtColor(twice, cv2.COLOR_RGB2GRAY)).ravel()
     red, green, blue, _ = cv2.mean(twice[4:-4, 8:-8])
