@@ -28,7 +28,9 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 def gpus(device: str) -> tuple[str, int]:
     """The kind of device that the setting means here, and how many GPUs that is."""
-    counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
+    # The count alone also takes in GPUs whose driver is too old for this torch.
+    cuda = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    counts = {"cuda": cuda, "mps": int(torch.backends.mps.is_available())}
     if device == "auto":
         device = next((kind for kind, count in counts.items() if count), "cpu")
     if counts.get(device) == 0:
@@ -39,7 +41,9 @@ def gpus(device: str) -> tuple[str, int]:
 
 
 def _is_out_of_memory(error: RuntimeError) -> bool:
-    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)  # MPS has no class
+    """Only CUDA's allocator has a class for it. MPS, the driver, cuBLAS and cuDNN say it in words."""
+    signs = "out of memory", "_ALLOC_FAILED", "_ALLOCATION_FAILED"
+    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
 
 
 class Network:
@@ -49,7 +53,7 @@ class Network:
     gpu_pixels = 1 << 22  # in one batch, until memory runs out
 
     def __init__(self, path: Path, device: str, precision: str) -> None:
-        hardware = choose(device, precision, workers=0)
+        hardware = choose(gpus(device)[0], precision, workers=0)
         self.path, self.device, self.dtype = path, hardware.device, hardware.dtype
         if (self.device.type, precision) == ("mps", "auto"):
             self.dtype = torch.float16
@@ -78,7 +82,7 @@ class Network:
                 batch = waiting[: max(self.batch_pixels // (height * width), 1)]
                 pixels = [images[at] for at in batch]
                 if (output := self._if_it_fits(pixels)) is None:
-                    torch.cuda.empty_cache()
+                    (torch.mps if self.device.type == "mps" else torch.cuda).empty_cache()
                     if len(batch) > 1:
                         self.batch_pixels = len(batch) // 2 * height * width
                         continue

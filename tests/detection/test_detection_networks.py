@@ -1,6 +1,7 @@
 """The runner against onnxruntime, and what GPUs add to it, on the CPU."""
 
 import os
+from itertools import cycle
 from pathlib import Path
 from random import Random
 
@@ -95,10 +96,13 @@ def test_batches_shrink_when_memory_runs_out_and_the_cpu_takes_what_never_fits(m
     network, tried = networks.Recogniser(models["rec"], "cpu", "auto"), []
     network.batch_pixels, run = network.gpu_pixels, network.run
 
+    words = "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling", "MPS backend out of memory"
+    errors = cycle([*map(RuntimeError, words), torch.OutOfMemoryError("CUDA")])
+
     def short_of_memory(images):
         tried.append(len(images))
         if len(images) > fits:
-            raise torch.OutOfMemoryError("CUDA") if fits else RuntimeError("MPS backend out of memory")
+            raise next(errors)
         return run(images)
 
     network.run = short_of_memory
@@ -149,3 +153,10 @@ def test_a_gpu_that_is_asked_for_and_absent_is_named(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
     with pytest.raises(StcurateError, match="sees no cuda GPU"):
         networks.gpus("cuda")
+
+
+def test_a_gpu_whose_driver_is_too_old_leaves_the_work_to_the_cpu(models, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)  # NVML sees it, and CUDA cannot use it
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    assert networks.Recogniser(models["rec"], "auto", "auto").device == CPU
