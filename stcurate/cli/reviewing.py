@@ -30,7 +30,9 @@ def check(
     ] = None,
     lock: Annotated[Path | None, Option(metavar="FILE", help="Fail if the build differs from it.")] = None,
     labels: Annotated[bool, Option("--labels", help="List labels that a recogniser disputes.")] = False,
-    weights: Annotated[Path | None, Option(metavar="PATH", help="The recogniser for --labels.")] = None,
+    weights: Annotated[
+        Path | None, Option(metavar="DIR", help="Where the recogniser of --labels is.")
+    ] = None,
     workers: Annotated[int | None, Option(metavar="N", help="By default one for each core.")] = None,
     json: Json = False,
 ) -> None:

@@ -114,7 +114,7 @@ def print_sample(sample: "Sample") -> None:
 
 def print_samples(seen: "View") -> None:
     """The key to a sheet, whose font lacks many scripts."""
-    rows = ([n, s.id, s.reason or s.place, (s.label or "")[:_LONGEST]] for n, s in enumerate(seen.samples, 1))
+    rows = ([n, s.id, s.reason or s.place, s.text[:_LONGEST]] for n, s in enumerate(seen.samples, 1))
     print_table(["", "id", "set or reason", "label"], rows, left=4)
     print(f"\nPage {seen.page:,} of {seen.pages:,}; {_counted(seen.total, 'sample')}.")
 

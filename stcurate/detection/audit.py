@@ -11,9 +11,9 @@ from rapidfuzz.distance import Levenshtein
 from stcurate import images, progress
 from stcurate.detection.weights import find_model
 from stcurate.detection.words import read_words, spelt, to_strip
-from stcurate.detection.workers import Model, crew
+from stcurate.detection.workers import Model, crew, require_torch
 from stcurate.engine import start_engine
-from stcurate.errors import StcurateError, needs_extra
+from stcurate.errors import StcurateError
 from stcurate.store.records import Reader
 
 _SURE = 0.6  # enough confidence when label and reading have little in common
@@ -33,24 +33,32 @@ class _Shard(NamedTuple):
     model: Model
 
 
+def find_recogniser(weights: Path | str | None = None) -> Model:
+    require_torch("check --labels")
+    return Model.at(find_model("rec", weights))
+
+
 def audit_labels(
-    lmdb: Path, *, weights: Path | None = None, workers: int | None = None
+    lmdb: Path, *, weights: Path | str | None = None, workers: int | None = None
 ) -> list[Disagreement]:
     """Letter case, accents, spaces and punctuation are not compared.
 
     Passed over are samples that lack a label or cannot be read, and labels in a script that the model lacks.
     """
+    model = find_recogniser(weights)
     with Reader(lmdb) as reader:
         count = len(reader)
     found: list[Disagreement] = []
-    with needs_extra("torch", "Checking labels"), start_engine(workers) as engine:
-        model = Model.at(find_model("rec", weights))
-        with crew(engine, "auto") as team, progress.bar("Reading", count, "crops") as advance:
-            spans = list(team.shards(count, scale=16))
-            shards = (_Shard(lmdb.absolute(), range(s.start + 1, s.stop + 1), model) for s in spans)
-            for span, disagreements in zip(spans, team.map(_audit, shards), strict=True):
-                found += disagreements
-                advance(len(span))
+    with (
+        start_engine(workers) as engine,
+        crew(engine, "auto") as team,
+        progress.bar("Reading", count, "crops") as advance,
+    ):
+        spans = list(team.shards(count, scale=16))
+        shards = (_Shard(lmdb.absolute(), range(s.start + 1, s.stop + 1), model) for s in spans)
+        for span, disagreements in zip(spans, team.map(_audit, shards), strict=True):
+            found += disagreements
+            advance(len(span))
     return found
 
 

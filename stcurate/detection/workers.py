@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
+from importlib.util import find_spec
 from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -12,6 +13,7 @@ import loky
 from xxhash import xxh3_64_hexdigest
 
 from stcurate.engine import Engine, LocalEngine, pool_options
+from stcurate.errors import needs_extra
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -19,6 +21,14 @@ Result = TypeVar("Result")
 _PER_GPU = 2  # processes; one computes while the other holds Python's lock
 _MAX_THREADS = 8
 _MAX_SHARD = 256
+
+
+def require_torch(job: str) -> None:
+    """Only workers import these, and that is too late to learn that one is missing."""
+    with needs_extra("torch", job):
+        for name in ("torch", "onnx", "onnxruntime", "huggingface_hub", "yaml"):
+            if not find_spec(name):
+                raise ModuleNotFoundError(name=name)
 
 
 class Model(NamedTuple):

@@ -17,9 +17,9 @@ from stcurate.adapters.base import Annotations, Part, Record
 from stcurate.detection.shard import Photo, Shard, run_shard
 from stcurate.detection.weights import find_model
 from stcurate.detection.words import Word
-from stcurate.detection.workers import Model, crew
+from stcurate.detection.workers import Model, crew, require_torch
 from stcurate.engine import Engine
-from stcurate.errors import StcurateError, needs_extra
+from stcurate.errors import StcurateError
 from stcurate.matching.labels import fold_labels
 from stcurate.pipeline.parse import hash_text
 from stcurate.pipeline.rows import drop, kept
@@ -59,8 +59,8 @@ def detect(parts: Sequence[Part], settings: Detect, engine: Engine, out: Path | 
         elif out is None:
             result.append(_holding(part, [_changed(p, reason=p.reason or "not_detected") for p in photos]))
         else:
-            with needs_extra("torch", f"Finding words in the photos of {part.source}"):
-                found = _find(part, [p.image for p in photos if not p.reason], settings, engine, out)
+            require_torch(f"Finding words in the photos of {part.source}")
+            found = _find(part, [p.image for p in photos if not p.reason], settings, engine, out)
             unlabeled, labelled = _sets(replace(part, detected=True), photos, found, settings)
             result += unlabeled
             pseudo += labelled

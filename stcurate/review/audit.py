@@ -1,11 +1,10 @@
 """One pass over LMDBs: their structure, images and labels, and whether a build's are as it wrote them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-import lmdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -23,7 +22,7 @@ from stcurate.review.findings import LONG_LABEL, Example, Finding, finding
 from stcurate.review.samples import where
 from stcurate.review.scan import Flaw, Span, scan
 from stcurate.store.datasets import StoredSet
-from stcurate.store.records import COUNT_KEY, Reader, image_key, label_key
+from stcurate.store.records import COUNT_KEY, Reader, image_key, label_key, parse_count
 
 _SPAN = 4096  # records in one task
 _LABEL_PATTERNS = {
@@ -55,6 +54,9 @@ class Audit:
     def labelled(self) -> bool:
         return self.stored.split != "unlabeled" and self.labels.null_count < len(self.labels)
 
+    def has(self, *kinds: str) -> bool:
+        return any(found.kind in kinds for found in self.findings)
+
     def name(self, at: int) -> str:
         """The id of a sample, as `view --id` takes it."""
         if self.rows is not None and at < len(self.rows):
@@ -65,9 +67,9 @@ class Audit:
         text = self.labels[at].as_py()
         return "" if text is None else repr(text[:80]) + "…" * (len(text) > 80)
 
-    def add(self, kind: str, hits: Sequence[Any] | NDArray[Any], examples: Iterator[Example]) -> None:
-        if len(hits):
-            self.findings.append(finding(kind, self.title, examples, len(hits)))
+    def add(self, kind: str, count: int, examples: Iterable[Example]) -> None:
+        if count:
+            self.findings.append(finding(kind, self.title, examples, count))
 
     def add_whole(self, kind: str, detail: str = "") -> None:
         self.findings.append(finding(kind, self.title, [Example(detail)] if detail else []))
@@ -77,9 +79,9 @@ def check_structure(audit: Audit) -> None:
     """Find how many samples there should be, and the keys that lie outside them."""
     try:
         reader = Reader(audit.stored.path)
-        stated, audit.count = lmdbs.stated_count(reader), lmdbs.usable_count(reader)
-        if (raw := reader.txn.get(COUNT_KEY)) is None:
-            first = [repr(key[:40]) for key in islice(lmdbs.keys(reader, b""), 3)]
+        stated, audit.count = parse_count(raw := reader.get(COUNT_KEY)), lmdbs.usable_count(reader)
+        if raw is None:
+            first = [repr(key[:40]) for key in islice(reader.keys(), 3)]
             held = (
                 f"it holds {audit.count:,} images" if audit.count else f"its first keys: {', '.join(first)}"
             )
@@ -90,10 +92,10 @@ def check_structure(audit: Audit) -> None:
             audit.add_whole("count_wrong", f"it is {stated:,}, and there are {audit.count:,} keys in all")
         strays = lmdbs.stray_keys(reader, audit.count)
         if listed := [Example(key.decode(errors="backslashreplace")) for key in islice(strays, MAX_EXAMPLES)]:
-            audit.add("stray_record", range(len(listed) + sum(1 for _ in strays)), iter(listed))
+            audit.add("stray_record", len(listed) + sum(1 for _ in strays), listed)
         if stated == 0:
             audit.add_whole("empty_set")
-    except (StcurateError, lmdb.Error) as error:
+    except StcurateError as error:
         audit.count = 0
         audit.add_whole("lmdb_unreadable", str(error))
 
@@ -128,8 +130,10 @@ def check_records(audits: Sequence[Audit], engine: Engine, prints: Pixels | None
                 advance(len(scanned.labels))
             audit.labels = pa.chunked_array(labels, pa.large_string())
             flaws.report(audit)
+            if audit.has("lmdb_unreadable"):  # what could not be read is not missing
+                continue
             _check_labels(audit)
-            if audit.rows is not None and not any(f.kind == "lmdb_unreadable" for f in audit.findings):
+            if audit.rows is not None:
                 _check_manifest(audit, audit.rows)
     next(results, None)  # lets the engine see that its work is done
 
@@ -150,7 +154,7 @@ class _Flaws:
 
     def report(self, audit: Audit) -> None:
         for kind, count in self.counts.items():
-            audit.add(kind, range(count), iter(self.examples[kind]))
+            audit.add(kind, count, self.examples[kind])
 
 
 def _check_labels(audit: Audit) -> None:
@@ -173,7 +177,7 @@ def _check_labels(audit: Audit) -> None:
     for kind, hits in tests.items():
         audit.add(
             kind,
-            hits,
+            len(hits),
             (Example(label_key(at + 1).decode(), audit.label(at), at + 1) for at in map(int, hits)),
         )
 
@@ -192,4 +196,4 @@ def _check_manifest(audit: Audit, rows: pd.DataFrame) -> None:
         return Example(audit.name(at), "the image differs" if images[at] else label, at + 1)
 
     hits = np.flatnonzero(images | labels)
-    audit.add("manifest", hits, map(example, map(int, hits)))
+    audit.add("manifest", len(hits), map(example, map(int, hits)))

@@ -5,7 +5,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-import lmdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -26,7 +25,7 @@ from stcurate.review.samples import (
 )
 from stcurate.store.datasets import find_sets
 from stcurate.store.manifest import REASONS
-from stcurate.store.records import Reader, image_key
+from stcurate.store.records import Reader
 
 PAGE = 120  # samples
 
@@ -34,7 +33,7 @@ PAGE = 120  # samples
 class Filter(NamedTuple):
     set: str = ""  # a split, a set's name, or `split/name`
     reason: str = "kept"  # or `dropped`, `all`, or one reason
-    label: str = ""  # a regular expression, found anywhere in the label
+    label: str = ""  # a regular expression, found anywhere in the label or in what the recogniser read
 
 
 class Page(NamedTuple):
@@ -69,6 +68,8 @@ class Browser:
         self.splits = [place.partition("/")[0] for place in self.places if "/" in place]
         self._place = np.asarray(places.indices)
         self.reasons = {r: build.info.counts[r] for r in REASONS if r in build.info.counts} if build else {}
+        texts = (self.table[c] for c in ("label", "pseudo_label") if c in self.table.column_names)
+        self._texts = pc.coalesce(*(text.cast(pa.large_string()) for text in texts))
         self._reading = threading.Lock()
         self._selected = lru_cache(8)(self._select)
         self._photo = lru_cache(4)(self._decode_photo)
@@ -113,8 +114,8 @@ class Browser:
             return pictures.boxed(self.photo(sample), sample.polygon)
         try:
             with self._reading:
-                data = self.readers[sample.split, sample.set].txn.get(image_key(sample.index), b"")
-        except lmdb.Error:
+                data = self.readers[sample.split, sample.set].image(sample.index)
+        except StcurateError:
             return None
         return pictures.decoded(data)
 
@@ -143,9 +144,7 @@ class Browser:
             )
         if chosen.label:
             try:
-                hit &= np.asarray(
-                    pc.match_substring_regex(self.table["label"], chosen.label).fill_null(False)
-                )
+                hit &= np.asarray(pc.match_substring_regex(self._texts, chosen.label).fill_null(False))
             except pa.ArrowInvalid as error:
                 raise StcurateError(
                     f"Label pattern '{chosen.label}': {error}. Put \\ before a symbol that means itself."

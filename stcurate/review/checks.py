@@ -9,8 +9,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import stcurate
+from stcurate.detection.audit import Disagreement, audit_labels, find_recogniser
 from stcurate.engine import Engine, start_engine
-from stcurate.errors import StcurateError, needs_extra
+from stcurate.errors import StcurateError
 from stcurate.matching import fingerprints
 from stcurate.matching.samples import BENCHMARK, RANKS
 from stcurate.review import locks
@@ -19,8 +20,8 @@ from stcurate.review.findings import Check, CheckedSet, Example, Finding, findin
 from stcurate.review.repeats import find_repeats
 from stcurate.review.samples import Dataset, as_build
 from stcurate.store.builds import Build
-from stcurate.store.datasets import find_sets
-from stcurate.store.records import DATA_FILE, label_key
+from stcurate.store.datasets import find_sets, walk
+from stcurate.store.records import DATA_FILE
 
 
 def check(
@@ -45,11 +46,10 @@ def check(
     locked = None if lock is None else locks.read_lock(Path(lock))
     if weights is not None and not labels:
         raise StcurateError("--weights names the recogniser of --labels. Add --labels.")
+    if labels:
+        find_recogniser(weights)  # before the long part, as it may be missing
 
     with start_engine(workers) as engine, ExitStack() as stack:
-        if labels:
-            with needs_extra("torch", "check --labels"):
-                from stcurate.detection.audit import audit_labels
         audits = _audits_of(build) if build else _foreign_audits(root)
         guards = []
         if against:  # built as test sets, so that they are read and cropped just as `build --against` does
@@ -64,22 +64,13 @@ def check(
 
     findings = [*(_unlisted(build) if build else ()), *(found for a in audits for found in a.findings)]
     scope = list(_scope(audits, guards, settled))
-    if labels:
-        for audit in audits:
-            if not audit.labelled or any(f.fault and f.kind != "leak" for f in audit.findings):
-                scope.append(f"{audit.title}: not read by the recogniser, as it is unlabeled or broken.")
-            elif disputed := audit_labels(
-                audit.stored.path, weights=Path(weights) if weights else None, workers=workers
-            ):
-                examples = (
-                    Example(
-                        label_key(x.index).decode(),
-                        f"{x.label!r} reads as {x.reading!r} ({x.confidence:.2f})",
-                        x.index,
-                    )
-                    for x in sorted(disputed, key=lambda x: -x.confidence)
-                )
-                findings.append(finding("label_disputed", audit.title, examples, len(disputed)))
+    for audit in audits if labels else ():
+        if not audit.labelled or audit.has(
+            "lmdb_unreadable", "count_missing", "count_invalid", "count_wrong"
+        ):
+            scope.append(f"{audit.title}: not read by the recogniser, as it is unlabeled or broken.")
+        elif disputed := audit_labels(audit.stored.path, weights=weights, workers=workers):
+            findings.append(_dispute(audit, disputed))
     if build and locked is not None:
         findings += (changed := _lock_findings(build, locked))
         scope.append(
@@ -97,6 +88,14 @@ def check(
         faults=faults,
         notes=[found for found in findings if not found.fault],
     )
+
+
+def _dispute(audit: Audit, disputed: list[Disagreement]) -> Finding:
+    examples = (
+        Example(audit.name(x.index - 1), f"{x.label!r} reads as {x.reading!r} ({x.confidence:.2f})", x.index)
+        for x in sorted(disputed, key=lambda x: -x.confidence)
+    )
+    return finding("label_disputed", audit.title, examples, len(disputed))
 
 
 def _audits_of(build: Build) -> list[Audit]:
@@ -137,8 +136,9 @@ def _examine(audits: list[Audit], guards: list[Audit], engine: Engine, *, search
 def _unlisted(build: Build) -> Iterator[Finding]:
     """Trainers read every LMDB below a folder, so one that the build did not write is in the data too."""
     listed = {stored.folder for stored in build.info.sets}
-    for file in sorted(build.folder.glob(f"lmdb/**/{DATA_FILE}")):
-        if (folder := file.parent.relative_to(build.folder)) not in listed:
+    root = build.folder / "lmdb"
+    for place, _, files in walk(root) if root.is_dir() else ():
+        if DATA_FILE in files and (folder := place.relative_to(build.folder)) not in listed:
             yield finding("unlisted", "/".join(folder.parts[1:]) or "lmdb")
 
 

@@ -23,6 +23,7 @@ Rows = NDArray[np.intp]
 _STRIP = 8  # samples in a row of a sheet
 _STRIPS = 24  # of kept samples
 _PAIRS = {"leak": 12, "duplicate": 4}
+_CONFLICTS = 8
 _PHOTOS = 4  # decoded to show words that were never cut; but each reason gets one
 _SIZE = (240, 56)
 _SMALL = 3000  # bytes of a crop that is embedded as it is
@@ -82,15 +83,26 @@ class Exhibits:
         ]
 
     def pairs(self) -> list[Sheet]:
-        sheets = []
-        for reason, count in _PAIRS.items():
-            if len(at := self._with(reason)):
-                cards = self._cards(_spread(at, count))
-                ids = pa.array([card.sample.match for card in cards], self.table["id"].type)
-                originals = {c.sample.id: c for c in self._cards(where(pc.is_in(self.table["id"], ids)))}
-                cards = [card for card in cards if card.sample.match in originals]
-                sheets.append(Sheet(reason, len(at), cards, [originals[str(c.sample.match)] for c in cards]))
-        return sheets
+        return [
+            self._paired(reason, len(at), _spread(at, count))
+            for reason, count in _PAIRS.items()
+            if len(at := self._with(reason))
+        ]
+
+    def conflicts(self, ids: Sequence[str]) -> Sheet:
+        """Of the copies with these ids, whose label is not that of their original."""
+        shown = [ids[at] for at in _spread(np.arange(len(ids)), _CONFLICTS).tolist()]
+        return self._paired("conflict", len(ids), self._named(shown))
+
+    def _paired(self, title: str, total: int, at: Rows) -> Sheet:
+        cards = self._cards(at)
+        originals = {c.sample.id: c for c in self._cards(self._named([c.sample.match for c in cards]))}
+        cards = [card for card in cards if card.sample.match in originals]
+        return Sheet(title, total, cards, [originals[str(card.sample.match)] for card in cards])
+
+    def _named(self, ids: Sequence[str | None]) -> Rows:
+        column = self.table["id"]
+        return where(pc.is_in(column, pa.array(ids, column.type))) if ids else np.empty(0, np.intp)
 
     def _with(self, reason: str) -> Rows:
         return np.flatnonzero(self.reason == list(REASONS).index(reason))

@@ -1,5 +1,6 @@
 """Locks: a few counts and digests for each set, small enough to commit and review."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,9 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 from stcurate import hashing, images
 from stcurate.errors import StcurateError
 from stcurate.limits import MAX_LOCK_BYTES
-from stcurate.review import lmdbs
 from stcurate.review.facets import changed_settings, flattened, outline_hashes
 from stcurate.store.builds import Build, open_build
+from stcurate.store.records import Reader
 
 FORMAT = 1
 _LOCKED_TABLES = ("rules", "split", "select", "crop", "match")
@@ -53,8 +54,8 @@ def lock(build: Build | Path | str | None = None, out: Path | str | None = None)
     """Sum up a build for `check(lock=...)`, and write that to `out`."""
     build = open_build(build)
     if out is not None and Path(out).exists() and Path(out).stat().st_size:
-        with Path(out).open("rb") as file:
-            if b'"stcurate_lock"' not in file.read(256):  # also true of one with merge conflicts
+        with Path(out).open("rb") as file:  # not parsed, as it may have merge conflicts
+            if not re.search(rb'"stcurate_lock"\s*:\s*\d', file.read(MAX_LOCK_BYTES)):
                 raise StcurateError(f"{out}: exists, and is not a lock. Choose another --out.")
     columns = ["id", "split", "set", "reason", "index", "label", "polygon", "width", "height", "digest"]
     groups = build.manifest(columns).groupby(["split", "set"], observed=True)
@@ -103,7 +104,7 @@ def _image_hashes(rows: pd.DataFrame, precut: np.typing.NDArray[np.bool_], folde
     might be such a one counts by its pixels.
     """
     hashes: hashing.Hashes = rows["digest"].to_numpy(np.uint64, na_value=0) * precut
-    with lmdbs.opened(folder) as reader:
+    with Reader(folder) as reader:
         for at in np.flatnonzero(precut).tolist():
             data = reader.image(at + 1)
             # No chunk between the header and the data, and zlib's mark of its fastest level.

@@ -57,4 +57,4 @@ def find_repeats(audits: Sequence[Audit], guards: int, prints: Pixels, engine: E
     for kind, hit in {"leak": leak, "overlap": overlap & ~leak, "duplicate": ~overlap & ~leak}.items():
         for number in np.unique(owner[repeats[hit]]).tolist():
             own = repeats[hit & (owner[repeats] == number)]
-            audits[number].add(kind, own, map(example, own))
+            audits[number].add(kind, len(own), map(example, own))

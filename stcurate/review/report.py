@@ -75,6 +75,7 @@ def write_report(
         guessed=any(card.sample.pseudo_label for sheet in kept for card in sheet.cards),
         dropped=exhibits.dropped(),
         pairs=exhibits.pairs(),
+        conflicts=exhibits.conflicts([conflict.id for conflict in summary.conflicts]),
         own=list(dict.fromkeys(p.source for p in info.parts if p.written and p.source not in info.credits)),
         settings={key: _setting(value) for key, value in settings.items() if value not in ("", [], {}, None)},
     )
@@ -144,7 +145,7 @@ def _side_bars(sizes: NDArray[np.int32]) -> list[Bar]:
     titles.append(f"{starts[-1]} px and more")
     counts = np.add.reduceat(each, starts).tolist()
     bars = [
-        Bar(str(low) * (low.bit_count() == 1), title, count)
+        Bar((str(low) if low < 1024 else f"{low >> 10}k") * (low.bit_count() == 1), title, count)
         for low, title, count in zip(starts, titles, counts, strict=True)
     ]
     used = np.flatnonzero(counts)

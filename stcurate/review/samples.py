@@ -15,6 +15,7 @@ from stcurate.errors import StcurateError
 from stcurate.review import lmdbs
 from stcurate.store.builds import Build, is_build, open_build
 from stcurate.store.datasets import StoredSet
+from stcurate.store.records import Reader
 
 Dataset = Build | Path | str | None
 _CHUNK = 1 << 16
@@ -39,6 +40,11 @@ class Sample(msgspec.Struct, kw_only=True):
     pseudo_label: str | None = None
     confidence: float | None = None
     part: int | None = None
+
+    @property
+    def text(self) -> str:
+        """Its label, or else what the recogniser read."""
+        return self.label or self.pseudo_label or ""
 
     @property
     def place(self) -> str:
@@ -78,7 +84,7 @@ def foreign_table(sets: Sequence[StoredSet]) -> pa.Table:
     chunks = [pa.schema(fields).empty_table()]
     with progress.bar("Reading labels", None, "labels") as advance:
         for stored in sets:
-            with lmdbs.opened(stored.path) as reader:
+            with Reader(stored.path) as reader:
                 count = lmdbs.usable_count(reader)
                 for start in range(1, count + 1, _CHUNK):
                     raw = lmdbs.raw_labels(reader, start, min(start + _CHUNK, count + 1))

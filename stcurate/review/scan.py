@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import cv2
-import lmdb
 import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from stcurate import images
+from stcurate.errors import StcurateError
 from stcurate.matching import fingerprints
 from stcurate.review import lmdbs
 from stcurate.store.records import Reader, image_key
@@ -49,38 +49,49 @@ class Scanned:
 def scan(span: Span) -> Scanned:
     count = span.stop - span.start
     prints = np.zeros((count * span.prints, fingerprints.SIZE), np.uint8)
-    digests, shapes, flaws = [0] * count, [(0, 0)] * count, []
+    digests, shapes, flaws, faint = [0] * count, [(0, 0)] * count, [], []
     labels: list[str | None] = [None] * count
-    reader, index = Reader(span.path), span.start
-    get = reader.txn.get
+    reader, at = Reader(span.path), -1
     try:
-        for at, index in enumerate(range(span.start, span.stop)):
-            if (data := get(image_key(index))) is None:
-                flaws.append(Flaw("image_missing", index))
+        for at, data in enumerate(reader.values(map(image_key, range(span.start, span.stop)))):
+            if data is None:
+                flaws.append(Flaw("image_missing", span.start + at))
                 continue
             try:
                 pixels, portable = images.decode(data, grey=not span.prints)
             except images.UnreadableImageError as error:
-                known = data and "cannot identify" not in str(error)
-                flaws.append(Flaw("image_unreadable", index, str(error) if known else f"{len(data):,} bytes"))
+                detail = (
+                    str(error) if data and "cannot identify" not in str(error) else f"{len(data):,} bytes"
+                )
+                flaws.append(Flaw("image_unreadable", span.start + at, detail))
                 continue
             digests[at], shapes[at] = xxh3_64_intdigest(data), pixels.shape[:2]
-            darkest, lightest, _, _ = cv2.minMaxLoc(pixels[..., 1] if span.prints else pixels)
-            if lightest - darkest <= _FLAT and np.ptp(images.decode(data).pixels, axis=(0, 1)).max() <= _FLAT:
-                flaws.append(Flaw("image_flat", index))
             if not portable:
-                flaws.append(Flaw("image_unportable", index))
+                flaws.append(Flaw("image_unportable", span.start + at))
             if span.prints:
                 fingerprints.take(pixels, prints[at])
-        for at, label in enumerate(lmdbs.raw_labels(reader, span.start, span.stop)):
+            elif (grey := cv2.minMaxLoc(pixels))[1] - grey[0] <= _FLAT:
+                faint.append(at)
+        if span.prints:  # all thumbnails at once cost less than each image
+            faint = np.flatnonzero(np.ptp(fingerprints.thumbnails(prints), axis=(1, 2)) <= _FLAT + 1).tolist()
+        flaws += (
+            Flaw("image_flat", span.start + place)
+            for place in faint
+            if digests[place] and _is_flat(reader.image(span.start + place))
+        )
+        for place, label in enumerate(lmdbs.raw_labels(reader, span.start, span.stop)):
             try:
-                labels[at] = None if label is None else label.decode()
+                labels[place] = None if label is None else label.decode()
             except UnicodeDecodeError as error:
-                flaws.append(Flaw("label_undecodable", span.start + at, repr(error.object[:40])))
-                labels[at] = error.object.decode(errors="replace")
-    except lmdb.Error as error:
-        flaws.append(Flaw("lmdb_unreadable", index, str(error)))
+                flaws.append(Flaw("label_undecodable", span.start + place, repr(error.object[:40])))
+                labels[place] = error.object.decode(errors="replace")
+    except StcurateError as error:
+        flaws.append(Flaw("lmdb_unreadable", min(span.start + at + 1, span.stop - 1), str(error)))
     return Scanned(np.array(digests, np.uint64), np.array(shapes, np.int32)[:, ::-1], prints, labels, flaws)
+
+
+def _is_flat(data: bytes) -> bool:
+    return bool(np.ptp(images.decode(data).pixels, axis=(0, 1)).max() <= _FLAT)
 
 
 @dataclass(frozen=True)

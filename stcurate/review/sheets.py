@@ -60,7 +60,7 @@ def _tile(crop: Pixels | None, sample: Sample, prefix: str, width: int, height: 
     if crop is not None:
         picture = Image.fromarray(pictures.fitted(crop, width - 6, height - 6, enlarge=True))
         tile.paste(picture, ((width - picture.width) // 2, (height - picture.height) // 2))
-    label = " ".join((sample.label or sample.pseudo_label or "")[:120].splitlines())
+    label = " ".join(sample.text[:120].splitlines())
     draw = ImageDraw.Draw(tile)
     draw.text((2, height + 2), label, _INK, _font(14))
     draw.text((2, height + 22), prefix + (sample.reason or sample.place), _SOFT, _font(11))

@@ -15,12 +15,11 @@ import pyarrow.compute as pc
 from stcurate import images
 from stcurate.catalogue import Published, catalogue
 from stcurate.errors import StcurateError
-from stcurate.review import lmdbs
 from stcurate.review.samples import Dataset, as_build, foreign_table
 from stcurate.store.builds import Build, BuildInfo, LeftOut, SetInfo
 from stcurate.store.datasets import find_sets
 from stcurate.store.manifest import REASONS
-from stcurate.store.records import image_key
+from stcurate.store.records import COUNT_KEY, Reader, image_key, parse_count
 
 AFTER_SPLIT = ("leak", "shared_photo", "duplicate", "repeated_text", "not_selected")
 _MEASURED = 5_000  # images whose size is read, where no manifest has them all
@@ -109,10 +108,10 @@ def _foreign_stats(root: Path) -> Stats:
     step = max(sum(counts) // _MEASURED, 1)
     sizes = []
     for stored, count in zip(found, counts, strict=True):
-        with lmdbs.opened(stored.path) as reader:
+        with Reader(stored.path) as reader:
             for index in range(1, count + 1, step):
                 with suppress(images.UnreadableImageError):
-                    sizes.append(images.size(reader.txn.get(image_key(index), b"")))
+                    sizes.append(images.size(reader.get(image_key(index)) or b""))
     labels = foreign_table([stored for stored in found if stored.split != "unlabeled"])["label"]
     return Stats(
         name=root.resolve().name,
@@ -133,8 +132,8 @@ def _foreign_stats(root: Path) -> Stats:
 
 
 def _count(path: Path) -> int:
-    with lmdbs.opened(path) as reader:
-        if (count := lmdbs.stated_count(reader)) is None or count > lmdbs.key_count(reader):
+    with Reader(path) as reader:
+        if (count := parse_count(reader.get(COUNT_KEY))) is None or count > reader.entries:
             raise StcurateError(f"{path}: num-samples is missing or wrong. Run `stcurate check` on it.")
         return count
 

@@ -4,13 +4,16 @@ import mmap
 import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from weakref import WeakValueDictionary
 
 import lmdb
 
 from stcurate.errors import StcurateError
+
+T = TypeVar("T")
 
 DATA_FILE = "data.mdb"
 COUNT_KEY = b"num-samples"
@@ -27,6 +30,12 @@ def image_key(index: int) -> bytes:
 
 def label_key(index: int) -> bytes:
     return b"label-%09d" % index
+
+
+def parse_count(value: bytes | None) -> int | None:
+    """The value of `num-samples`, where it is a number that `len` can hold."""
+    digits = (value or b"").strip()
+    return int(digits) if digits.isdigit() and len(digits) < 19 else None
 
 
 class _Handle:
@@ -66,34 +75,69 @@ class Reader:
 
     @property
     def txn(self) -> Any:
-        """The read transaction, for raw keys and cursors."""
+        """The read transaction. Unlike the other methods, it lets LMDB's own errors through."""
         if self._handle is None or self._handle.pid != os.getpid():
             self._handle = _shared(self.path)
         return self._handle.txn
 
     def __len__(self) -> int:
-        count = self._get(COUNT_KEY)
-        if not count.strip().isdigit():
+        count = self._required(COUNT_KEY)
+        if (number := parse_count(count)) is None:
             raise StcurateError(f"{self.path}: num-samples is {count[:20]!r}, not a number. Write it anew.")
-        return int(count)
+        return number
+
+    @property
+    def entries(self) -> int:
+        """How many keys it has."""
+        return int(self.txn.stat()["entries"])
 
     def image(self, index: int) -> bytes:
         """The encoded image at `index`, counted from 1."""
-        return self._get(image_key(index))
+        return self._required(image_key(index))
 
     def label(self, index: int) -> str | None:
         """The label at `index`, counted from 1; None in an unlabeled set."""
-        label: bytes | None = self.txn.get(label_key(index))
+        label = self.get(label_key(index))
         try:
             return None if label is None else label.decode()
         except UnicodeDecodeError:
             raise StcurateError(f"{self.path}: label {index} is not UTF-8. Write it as UTF-8.") from None
 
-    def _get(self, key: bytes) -> bytes:
-        value: bytes | None = self.txn.get(key)
-        if value is None:
+    def get(self, key: bytes) -> bytes | None:
+        try:
+            value: bytes | None = self.txn.get(key)
+        except lmdb.Error as error:
+            raise self._damaged(error) from None
+        return value
+
+    def values(self, keys: Iterable[bytes]) -> Iterator[bytes | None]:
+        """`get` of each key, at less cost."""
+        return self._guarded(map(self.txn.get, keys))
+
+    def keys(self, prefix: bytes = b"", start: bytes = b"") -> Iterator[bytes]:
+        """The keys with a prefix, in order, from `start`."""
+
+        def onward() -> Iterator[bytes]:
+            if (cursor := self.txn.cursor()).set_range(start or prefix):
+                yield from cursor.iternext(values=False)
+
+        return takewhile(lambda key: key.startswith(prefix), self._guarded(onward()))
+
+    def _required(self, key: bytes) -> bytes:
+        if (value := self.get(key)) is None:
             raise StcurateError(f"{self.path}: no key '{key.decode()}'. `stcurate check` lists all faults.")
         return value
+
+    def _guarded(self, items: Iterator[T]) -> Iterator[T]:
+        try:
+            yield from items
+        except lmdb.Error as error:
+            raise self._damaged(error) from None
+
+    def _damaged(self, error: Exception) -> StcurateError:
+        if self._handle:  # a transaction that has met a bad page refuses the sound ones too
+            self._handle.txn = self._handle.env.begin()
+        return StcurateError(f"{self.path}: a damaged LMDB: {error}. Copy or build it again.")
 
 
 def _shared(path: Path) -> _Handle:

@@ -119,6 +119,13 @@ def test_rules_change_without_detecting_again(build, tmp_path):
     assert saved_photos(tmp_path / "out") == saved != {}
 
 
+def test_detected_words_are_found_by_what_was_read(build, cli, tmp_path):
+    build()
+    shown = cli("view", tmp_path / "out", "--label", "^PIZ", "--sheet", tmp_path / "sheet.png").out
+    assert "  PIZZA\n" in shown
+    assert "1 sample." in shown
+
+
 def test_only_lost_and_changed_photos_are_detected_again(build, photos, tmp_path):
     first, _ = build()
     saved = saved_photos(tmp_path / "out")

@@ -5,10 +5,11 @@ import shutil
 import pytest
 from detection.conftest import models  # noqa: F401
 from PIL import Image
-from review.data import edit_lmdb, encoded, own_data, samples, snapshot, word, write_lmdb
 
 import stcurate
+from review.data import edit_lmdb, encoded, own_data, samples, snapshot, word, write_lmdb
 from stcurate.drawn.words import WORDS
+from stcurate.errors import StcurateError
 from stcurate.store import records
 
 THREE = samples(["ONE", "TWO", "THREE"])
@@ -167,19 +168,51 @@ def test_a_build_is_held_to_its_manifest(cli, hostile_build, tmp_path):
     edit_lmdb(build / "lmdb/train/signs", label_000000001=b"other", image_000000002=leaked)
     shutil.rmtree(build / "lmdb/train/scenes")
     write_lmdb(build / "lmdb/train/extra", THREE)
+    (build / "lmdb/train/linked").symlink_to(write_lmdb(tmp_path / "elsewhere/words", THREE).parent)
     faults = checked(cli, build, code=1)["faults"]
     assert {(fault["set"], fault["kind"], fault["count"]) for fault in faults} == {
         ("train/signs", "manifest", 2),
         ("train/signs", "leak", 1),
         ("train/scenes", "lmdb_unreadable", 1),
         ("train/extra", "unlisted", 1),
+        ("train/linked/words", "unlisted", 1),
     }
 
 
 def test_labels_lists_what_the_recogniser_disputes(cli, tmp_path, models):  # noqa: F811
     pytest.importorskip("torch")
     folder = write_lmdb(tmp_path / "words", samples(["Museum", "HOTEL", "Garden"]), label_000000002=b"Pizza")
-    assert found(checked(cli, folder, "--labels", code=0)["notes"]) == {"label_disputed": ["label-000000002"]}
+    assert found(checked(cli, folder, "--labels", code=0)["notes"]) == {"label_disputed": ["words#2"]}
+    edit_lmdb(folder, image_000000001=b"junk")  # one bad image hides no other sample
+    assert found(checked(cli, folder, "--labels", code=1)["notes"]) == {"label_disputed": ["words#2"]}
+
+
+def test_missing_weights_are_named_before_any_image_is_read(cli, tmp_path):
+    pytest.importorskip("torch")
+    folder = write_lmdb(tmp_path / "words", THREE, num_samples=None)
+    assert "hf download" in cli("check", folder, "--labels", "--weights", tmp_path / "none", code=2).err
+
+
+def test_a_bad_page_is_a_clear_error_and_spares_the_other_records(cli, tmp_path):
+    pairs = [(encoded(Image.new("L", (9, 9), n)), f"w{n}") for n in range(250)]
+    records.write(tmp_path, *zip(*pairs, strict=True))
+    data = bytearray((tmp_path / "data.mdb").read_bytes())
+    start = data.index(pairs[120][0]) // mmap.PAGESIZE * mmap.PAGESIZE
+    data[start : start + mmap.PAGESIZE] = bytes(mmap.PAGESIZE)
+    (tmp_path / "data.mdb").write_bytes(data)
+    with records.Reader(tmp_path) as reader:
+        for read in (lambda: reader.image(121), lambda: list(reader.values([records.image_key(121)]))):
+            with pytest.raises(StcurateError, match="a damaged LMDB"):
+                read()
+            assert (reader.image(1), reader.label(250)) == (pairs[0][0], "w249")
+    assert [fault["kind"] for fault in checked(cli, tmp_path, code=1)["faults"]] == ["lmdb_unreadable"]
+    cli("view", tmp_path, "--page", "2", "--sheet", tmp_path / "sheet.png")
+
+
+@pytest.mark.parametrize("layout", ["str-fewer-labels", "dtrb", "parseq", "mmocr", "openocr"])
+def test_an_export_of_a_default_build_passes(cli, drawn_build, tmp_path, layout):
+    cli("export", drawn_build.path, "--layout", layout, "--out", tmp_path)
+    assert len({found["split"] for found in checked(cli, tmp_path, code=0)["sets"]}) >= 3
 
 
 @pytest.mark.parametrize("lock_file", [True, False])
@@ -203,6 +236,11 @@ def test_an_lmdb_can_be_read_twice_at_once_and_through_a_link(cli, tmp_path):
             [s.label for s in first.samples] == [s.label for s in second.samples] == ["ONE", "TWO", "THREE"]
         )
         cli("check", link)
+
+
+def test_a_wild_count_is_a_clear_error(tmp_path):
+    with pytest.raises(StcurateError, match="not a number"):
+        len(records.Reader(write_lmdb(tmp_path / "words", THREE, num_samples=b"9" * 30)))
 
 
 def test_an_lmdb_is_about_the_size_of_its_data(tmp_path):

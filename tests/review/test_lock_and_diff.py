@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from PIL import Image
-from review.data import HOSTILE, edit_lmdb, encoded, own_data
 from support import opened
 from xxhash import xxh3_64_intdigest
 
 import stcurate
+from review.data import HOSTILE, edit_lmdb, encoded, own_data
 from stcurate.store import manifest, records
 
 
@@ -246,3 +246,11 @@ def test_diff_agrees_with_a_plain_comparison(base, pair):
         elif old[0] is None:
             expected += [(kind, key) for at, kind in ((1, "moved"), (2, "relabelled")) if old[at] != new[at]]
     assert sorted(listed) == sorted(expected)
+
+
+def test_a_lock_whose_keys_were_sorted_is_still_ours_to_replace(cli, hostile_build, tmp_path):
+    (file := tmp_path / "lock.json").write_text(
+        json.dumps(json.loads(str(stcurate.lock(hostile_build))), sort_keys=True)
+    )
+    cli("check", hostile_build.path, "--lock", file)
+    cli("lock", hostile_build.path, "--out", file)

@@ -1,8 +1,7 @@
 import re
 
-from review.data import HOSTILE, own_data, samples, texts, write_lmdb
-
 import stcurate
+from review.data import HOSTILE, own_data, samples, texts, write_lmdb
 from stcurate.review import pictures
 
 
@@ -77,3 +76,11 @@ def test_dropped_words_are_shown_from_a_few_photos(tmp_path, monkeypatch):
     )
     assert 1 <= len(read) <= 4
     assert len(re.findall('<img src="data:[^>]+><bdi>###', page)) == len(read)
+
+
+def test_a_label_conflict_stands_beside_the_kept_label(chromium, tmp_path):
+    (image, _), other = samples(["Harbour", "EXIT"])
+    write_lmdb(tmp_path / "data/train", [(image, "Harbour"), (image, "<i>Harbor"), (image, "HARBOUR"), other])
+    build = stcurate.build(inputs=tmp_path / "data", out=tmp_path / "build")
+    chromium.get((build.path / "report.html").as_uri())
+    assert texts(chromium, "#conflicts ~ .pairs bdi") == ["<i>Harbor", "Harbour"]
