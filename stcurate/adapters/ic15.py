@@ -1,18 +1,17 @@
 """ICDAR 2015 (Incidental Scene Text): its word crops, or else its scenes."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import msgspec
 
-from stcurate.adapters.base import Annotations, Record
+from stcurate.adapters.base import Annotations
 from stcurate.adapters.folder import Folder
+from stcurate.adapters.grammars import quads
 from stcurate.adapters.grammars.icdar_scenes import read_scenes
 from stcurate.adapters.grammars.icdar_words import read_words
 from stcurate.adapters.grammars.json_file import read_json
-from stcurate.adapters.grammars.quads import read_quads
 from stcurate.adapters.pairing import Release, preferred
 
 
@@ -50,9 +49,4 @@ def _words(folder: Folder, part: str) -> Release:
 
 
 def _scenes(folder: Folder, part: str) -> Release:
-    return read_scenes(folder, part, _records)
-
-
-def _records(file: str, image: str) -> Iterator[Record]:
-    for number, corners, (text,) in read_quads(file, "text"):
-        yield Record(image, text, corners, str(number), text.strip() == "###")
+    return read_scenes(folder, part, quads.parser(quads.plain))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from stcurate.adapters.base import Annotations, Record
 from stcurate.adapters.folder import Folder
-from stcurate.adapters.grammars.quads import read_quads
+from stcurate.adapters.grammars import quads
 from stcurate.adapters.pairing import Photos, Release, label_files, paired, preferred
 from stcurate.adapters.text import numbered_lines
 from stcurate.errors import AnnotationError
@@ -24,7 +24,8 @@ def _words(folder: Folder, part: str) -> Release:
 def _scenes(folder: Folder, part: str) -> Release:
     labels = label_files(folder, "tr_img_*.txt|gt_tr_img_*.txt", before="gt_")
     photos = Photos(folder, "ImagesPart1", named="tr_img_")
-    return Release(Annotations(paired(folder, labels, photos, _scene_records), "scenes"), bool(photos))
+    records = paired(folder, labels, photos, quads.parser(quads.with_script))
+    return Release(Annotations(records, "scenes"), bool(photos))
 
 
 def _word_records(file: Path, crops: Photos) -> Iterator[Record]:
@@ -36,8 +37,3 @@ def _word_records(file: Path, crops: Photos) -> Iterator[Record]:
             )
         yield Record(crops.path(fields[0].strip().partition(".")[0], ".png"), fields[2])
     yield from crops.unlabeled()
-
-
-def _scene_records(file: str, image: str) -> Iterator[Record]:
-    for number, corners, (_, text) in read_quads(file, "script", "text"):
-        yield Record(image, text, corners, str(number))

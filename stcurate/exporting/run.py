@@ -12,12 +12,12 @@ from typing import NamedTuple
 import msgspec
 
 from stcurate import progress
-from stcurate.adapters.own.names import safe, text
+from stcurate.adapters.own.names import safe, text, typed
 from stcurate.errors import StcurateError, unknown
 from stcurate.exporting import lists, parquet, trees
 from stcurate.exporting.job import Exported, ExportedSet, Job, Member
 from stcurate.store.builds import Build, is_build, open_build
-from stcurate.store.datasets import EXPORT_FILE, StoredSet, find_sets, stated_split
+from stcurate.store.datasets import EXPORT_FILE, StoredSet, find_sets, has_labels, stated_split
 from stcurate.store.records import Reader
 
 _STAGING = ".stcurate-export"
@@ -76,9 +76,7 @@ def export(
                 result=result,
             )
             LAYOUTS[layout].write(job)
-        result.usage = [
-            line.encode(errors="surrogateescape").decode(errors="replace") for line in result.usage
-        ]
+        result.usage = list(map(typed, result.usage))
         stored = msgspec.structs.replace(result, usage=[])  # which names this machine's paths
         job.file(EXPORT_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(stored)) + b"\n")
         _refuse_taken(out, [*places, *job.extras])
@@ -97,6 +95,8 @@ def _members(sets: Iterable[StoredSet], layout: Layout) -> list[Member]:
     members: dict[str, Member] = {}
     for stored in sets:
         split, name = stored.split or "train", safe(text(stored.name))
+        if split != "test" and not has_labels(stored.path):
+            split = "unlabeled"
         if stated_split(PurePath(layout.path(split, name))) != split:  # a training set called `my-test`
             name = "set" + re.sub(r"[\W\d_]", "", name).lower()
         paths = (layout.path(split, option) for option in chain([name], (f"{name}_{n}" for n in count(2))))

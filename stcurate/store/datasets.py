@@ -6,19 +6,23 @@ from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
+import lmdb
+
 from stcurate.errors import StcurateError
 from stcurate.store.builds import Build, is_build, open_build
-from stcurate.store.records import DATA_FILE
+from stcurate.store.records import DATA_FILE, Reader
 
 EXPORT_FILE = "stcurate-export.json"  # lies at the top of an export
 
 _SPLIT_WORDS = {
     "unlabeled": {"unlabel", "unlabeled", "unlabelled"},
-    "test": {"test", "testing", "testset", "eval", "evaluation", "benchmark", "benchmarks"},
-    "val": {"val", "valid", "validation", "valset", "dev"},
-    "train": {"train", "training", "trainset", "trainval"},
+    "test": {"testing", "eval", "evaluation", "benchmark", "benchmarks", "holdout", "heldout"},
+    "val": {"valid", "validation", "dev"},
+    "train": {"training", "trainval"},
 }
+_JOINED = ("", "set", "data", "list", "label", "labels", "gt", "images", "imgs")  # as in `testlist.txt`
 SPLIT_OF_WORD = {word: split for split, words in _SPLIT_WORDS.items() for word in words}
+SPLIT_OF_WORD |= {split + end: split for split in _SPLIT_WORDS for end in _JOINED}
 
 
 class StoredSet(NamedTuple):
@@ -34,6 +38,20 @@ def stated_split(relative: PurePath) -> str | None:
     if relative.parts[:1] == ("train_data",):  # where PaddleOCR keeps every split
         stated = stated[1:] or stated
     return "unlabeled" if "unlabeled" in stated else next(iter(stated), None)
+
+
+def has_labels(path: Path) -> bool:
+    """Whether an LMDB holds any label."""
+    try:
+        with Reader(path) as reader:
+            cursor = reader.txn.cursor()
+            return bool(cursor.set_range(b"label-") and cursor.key().startswith(b"label-"))
+    except lmdb.Error as error:
+        raise damaged(path, error) from None
+
+
+def damaged(path: Path, cause: object) -> StcurateError:
+    return StcurateError(f"{path}: a damaged LMDB: {cause}. `stcurate check` lists all faults.")
 
 
 def walk(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:

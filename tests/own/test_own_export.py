@@ -203,3 +203,10 @@ def test_an_export_goes_beside_other_files(shop, cli, tmp_path):
 def test_a_name_inside_another_is_not_offered_for_select_data(shop, tmp_path):
     tree(shop, {"train/ST": ["A"], "train/ST_spe": ["B"]})
     assert "--select_data / " in stcurate.export(shop.out, layout="dtrb", out=tmp_path / "export").usage[0]
+
+
+def test_an_lmdb_without_labels_is_not_laid_out_for_training(shop, tmp_path):
+    for folder in ("books", "test/held"):
+        records.write(shop / folder, [shop.picture(folder)], None)
+    result = stcurate.export(shop.path, layout="parseq", out=tmp_path / "export")
+    assert [stored.path for stored in result.sets] == ["unlabeled/books", "test/held"]

@@ -68,6 +68,9 @@ def test_paddleocr_keeps_every_split_below_train_data(shop):
         ('10,5,90,5,90,25,10,25,1,"a,b"', "a,b", 4, True),
         ("10,5,50,2,90,5,90,25,50,22,10,25,####CURVE", "CURVE", 6, False),
         ("10,5,90,5,90,25,10,25,1,000,000,000,000", "1,000,000,000,000", 4, False),
+        ('10,5,90,5,90,25,10,25,"250,000"', "250,000", 4, False),
+        ('10,5,90,5,90,25,10,25,"OPEN"', '"OPEN"', 4, False),
+        ("10,5,90,5,90,25,10,25", "", 4, False),
         ("10.5, 5, 90, 5, 90, 25, -1, 25,1,5", "1,5", 4, False),
     ],
 )
@@ -85,6 +88,28 @@ def test_a_broken_icdar_file_among_sound_ones_is_named(shop):
     shop.put("2.txt", "\n10,5,90,TWO")
     with pytest.raises(StcurateError, match=r"2\.txt:2: expected 8 numbers"):
         shop.parts()
+
+
+def test_icdar_lines_that_a_spreadsheet_has_padded_are_refused(shop):
+    shop.images("1.jpg")
+    shop.put("1.txt", "10,5,90,5,90,25,10,25,ONE,\n10,5,90,5,90,25,10,25,250,000")
+    with pytest.raises(StcurateError, match="end in a comma"):
+        shop.parts()
+    assert [label for _, label in shop.labels(format="plain")] == ["ONE,", "250,000"]
+
+
+def test_a_class_name_is_not_taken_for_the_words(shop):
+    shop.images("a.png")
+    pairs = [("Text", "SALE"), ("Text", ""), ("word", "OPEN"), ("SHUT", "blurred")]
+    shapes = [{"label": label, "description": words, "points": QUAD} for label, words in pairs]
+    shop.put("a.json", {"imagePath": "a.png", "shapes": shapes})
+    assert [label for _, label in shop.labels()] == ["SALE", "", "OPEN", "SHUT"]
+
+
+def test_a_list_prefers_the_images_below_it_to_namesakes_above(shop):
+    shop.images("1.png")
+    listed(shop, "more/labels.txt", "1.png", prefix="more/images/")
+    assert [image for image, _ in shop.labels()] == ["more/images/1.png"]
 
 
 def test_test_labels_never_go_with_training_images_of_the_same_name(shop):
@@ -175,6 +200,8 @@ def test_union14m_is_read_once_with_its_splits(shop):
         ("train/labels.txt", "validation/labels.txt", "test/labels.txt"),
         ("train/images/gt.txt", "dev/images/gt.txt", "test_data/images/gt.txt"),
         ("shop_train/gt.txt", "shop_val/gt.txt", "shop_test/gt.txt"),
+        ("trainlist.txt", "vallabels.txt", "testgt.txt"),
+        ("traindata/gt.txt", "valset/gt.txt", "holdout/gt.txt"),
         ("train_shop/gt.txt", "val_shop/gt.txt", "test_shop/gt.txt"),
     ],
 )
@@ -201,7 +228,8 @@ def test_different_inputs_never_merge_unless_named_alike(shop):
 def test_a_folder_whose_name_merely_starts_with_test_is_for_training(shop):
     listed(shop, "test_run_3/labels.txt", "a.png")
     listed(shop, "test/train.txt", "a.png")
-    assert [split for _, split, _ in shop.sets("test_run_3", "test")] == ["train", "train"]
+    listed(shop, "me/dev/data/labels.txt", "a.png")
+    assert [split for _, split, _ in shop.sets("test_run_3", "test", "me/dev/data")] == ["train"] * 3
 
 
 def test_splits_from_a_column_from_image_folders_and_from_lists_of_names(shop):
@@ -219,6 +247,44 @@ def test_a_tenth_is_held_out_only_without_a_validation_part(shop):
     assert shop.build()["split"].value_counts().to_dict() == {"train": 18, "val": 2}
     listed(shop, "val.txt", "v.png")
     assert shop.build()["split"].value_counts().to_dict() == {"train": 20, "val": 1}
+
+
+def test_splits_from_folders_with_a_year_and_from_names_without_a_suffix(shop):
+    listed(shop, "my_labels.txt", "train2017/a.png", "b.png", "val2017/c.png")
+    assert shop.sets() == [("shop", "train", 2), ("shop", "val", 1)]
+    shop.put("test.txt", "b\n")
+    assert shop.sets() == [("shop", split, 1) for split in ("train", "val", "test")]
+
+
+def test_a_validation_part_serves_other_inputs_only_if_it_stands_alone(shop):
+    for file in ("a/train.txt", "a/val.txt", "b/labels.txt", "c/val.txt"):
+        listed(shop, file, f"{file[2:5]}.png")
+
+    def giving(*inputs):
+        return [part.source for part in shop.parts(*inputs) if part.hold_out]
+
+    assert giving("a", "b") == giving("a/train.txt", "a/val.txt", "b") == ["b"]
+    assert giving("b", "c") == giving("") == []
+
+
+def test_a_file_that_two_inputs_name_is_read_once(shop):
+    listed(shop, "train.txt", "a.png")
+    listed(shop, "test.txt", "b.png")
+    rows = shop.build("", "--from", shop / "train.txt", "--against", shop / "test.txt")
+    assert rows["id"].tolist() == ["shop/a.png", "shop/b.png"]
+    assert "read once" in " ".join(shop.said.out.split())
+    assert len(shop.parts("a.png", "b.png")) == 2
+
+
+@pytest.mark.parametrize(
+    ("path", "name"),
+    [("labels.txt", "shop"), ("train", "shop"), ("signs.csv", "signs"), ("signs.v1.2", "signs.v1.2")],
+)
+def test_the_default_output_is_named_after_the_dataset(shop, cli, tmp_path, monkeypatch, path, name):
+    listed(shop, path if path.endswith((".txt", ".csv")) else f"{path}/gt.txt", "a.png")
+    monkeypatch.chdir(tmp_path)
+    cli("build", "--from", shop / path, "--workers", 1)
+    assert [folder.name for folder in (tmp_path / "data/builds").iterdir()] == [name]
 
 
 def test_ids_and_splits_do_not_depend_on_where_the_data_lies(shop, tmp_path):
@@ -270,6 +336,8 @@ def test_photos_with_no_labels_among_litter(shop):
         ("a.txt", "0 0.5 0.5 0.2 0.1"),
         ("coco.json", {"images": []}),
         ("labels", "x"),
+        ("a.txt", "1;1;9;1;9;9;1;9;ONE"),
+        ("labels.txt", "ONE a.png"),
     ],
 )
 def test_labels_in_an_unknown_format_are_never_taken_for_none(shop, file, content):

@@ -91,8 +91,8 @@ def test_labels_keep_their_characters(shop, content, options, expected):
         ("./1/2/3_Word_123.jpg 123\n", "MJSynth"),
         ("a.png\tONE\nb c.png\t" + "x" * 10_001, r":2: a label of over 10,000"),
         ('{"file": "a.png", "text": "A"}\n{"file": "b c.png"}\n', r":2: no 'text'"),
-        ('{"file": "a.png", "text": "A"}\n{"file": "b c.png",\n', r":2: cannot be read"),
-        ('{"file": ' + "[" * 100_000, r":1: cannot be read"),
+        ('{"file": "a.png", "text": "A"}\n{"file": "b c.png",\n', r":2: not the JSON"),
+        ('{"file": ' + "[" * 100_000, r":1: not the JSON .* nested too deeply"),
         ('image\tlabel\tsplit\na.png\t"A\nB"\ttrain\n', r":3: .* --format quoted"),
         (
             "image,xmin,ymin,xmax,ymax,text\na.png,1,1,9,9,A\n",
@@ -100,6 +100,9 @@ def test_labels_keep_their_characters(shop, content, options, expected):
         ),
         ('a.png\t"[{""transcription"": ""A""}]"\n', r":1: outlines in a table"),
         ('{"file": "a.png"}\n{"file": "b c.png", "text": "A"}\n', r":1: no label"),
+        ("a.png,Latin,ONE\nb c.png,Latin,\na.png,Latin,TWO\n", r":1: 3 columns and no header"),
+        ('{"file": "a.png", "text": "A", "coords": [1, 1, 9, 9]}', "'coords' seems to hold outlines"),
+        ('Title,\na.png," ""ONE"""\nb c.png," ""100","000"""\n', "a spreadsheet has saved again"),
         ("just some words\n", r":1: no labels in a known format"),
         ("", "no labels in a known format"),
         ("image,label\n", "no labels in a known format"),
@@ -111,6 +114,28 @@ def test_a_list_that_could_be_misread_is_refused(shop, content, message):
     shop.put("labels.txt", content)
     with pytest.raises(StcurateError, match=message):
         shop.labels("labels.txt")
+
+
+@pytest.mark.parametrize("separator", "\t, ")
+def test_a_first_row_whose_image_is_of_another_kind_is_no_header(shop, separator):
+    shop.put("labels.txt", f"x.avif{separator}FIRST\na.png{separator}ONE\n")
+    assert shop.labels("labels.txt") == [("x.avif", "FIRST"), ("a.png", "ONE")]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "image,label,set\na.png,test,train\nb c.png,train,Test\n",
+        "image;usage;label\na.png;Training;test\nb c.png;Testing;train\n",
+        "a.png\ttest\ttrain\nb c.png\ttrain\ttest\n",
+        '{"file": "a.png", "text": "test", "subset": null}\n'
+        '{"file": "b c.png", "text": "train", "subset": "test"}\n',
+    ],
+)
+def test_a_column_of_splits_is_known_by_its_values(shop, content):
+    shop.put("labels.txt", content)
+    found = [(part.split, r.image, r.label) for part in shop.parts() for r in part.annotations.records]
+    assert found == [("train", "a.png", "test"), ("test", "b c.png", "train")]
 
 
 def test_a_file_without_line_ends_is_refused_at_the_limit(shop):

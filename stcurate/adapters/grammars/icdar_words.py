@@ -1,5 +1,6 @@
 """The word crops of IC13 and IC15: `word_1.png, "label"`, beside a flat folder of images."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from stcurate.adapters.pairing import Release, without_labels
 from stcurate.adapters.text import MalformedError, Origin, numbered_lines, parsed_lines
 from stcurate.errors import AnnotationError
 
+# A spreadsheet takes the space and the quotes for text, and parts a label at its commas.
+RESAVED = re.compile(r'\.\w+"?[,;\t] ?" +""')
 _DOWNLOAD = Origin("Use the labels of the word-recognition task as they were downloaded.")
 
 _IC13_TEST = 1095  # crops
@@ -72,6 +75,6 @@ def word(line: str) -> Record:
     quoted = rest.strip()
     if not name.strip() or '"' in name or len(quoted) < 2 or quoted[0] != '"' or quoted[-1] != '"':
         raise MalformedError('word_1.png, "label"')
-    if rest.startswith('" ""'):  # a spreadsheet took the space and the quotes for text, and quoted them
-        return word(f"{name}," + quoted[1:-1].replace('""', '"'))
+    if RESAVED.search(line):
+        raise MalformedError('word_1.png, "label" with quotes that no spreadsheet has doubled')
     return Record(name.strip(), quoted[1:-1].replace('\\"', '"'))

@@ -18,34 +18,45 @@ from stcurate.recipe import Input
 from stcurate.store.manifest import SPLITS
 
 
-def read_input(spec: Input) -> list[Part]:
-    """The parts of one input, each with its split. Sets are named after the source."""
-    return read_inputs([spec])[0]
-
-
 def read_inputs(specs: Sequence[Input], reserved: Collection[str] = ()) -> tuple[list[Part], list[str]]:
     """The parts of all inputs, under names that are not `reserved`, and notes on what was not read."""
     sources: dict[str, _Source] = {}
     parts: list[Part] = []
     notes: list[str] = []
+    inputs: list[int] = []  # of each part
+    first: dict[object, int] = {}  # the input that a file was first read for, in a given way
     for number, spec in enumerate(specs):
         _check(spec)
-        survey = Survey(replace(spec, remap=_typed(spec.remap), columns=_typed(spec.columns)))
+        survey = Survey(replace(spec, remap=names.typed(spec.remap), columns=names.typed(spec.columns)))
         notes += survey.notes
         for found in sorted(survey.found, key=lambda found: SPLITS.index(_split(found, spec))):
             split, wish = _split(found, spec), spec.name or names.safe(found.dataset[-1])
+            reading = found.file, found.labeled, found.split, split, replace(spec, path="", split=None)
+            if first.setdefault(reading, number) != number:
+                notes.append(f"{names.text(found.file)}: named by two inputs, and read once.")
+                continue
             claim = _Claim(number, split, (spec.name,) if spec.name else found.dataset, bool(spec.name))
             for name in chain([wish], (f"{wish}-{n}" for n in count(2))):
                 source = sources.setdefault(name.lower(), _Source(name))
                 if name.lower() not in reserved and all(map(claim.agrees, source.claims)):
                     break
             parts.append(source.add(found, spec, claim))
-    return parts, notes
+            inputs.append(number)
+    _hold_out(parts, inputs)
+    return parts, list(dict.fromkeys(notes))
 
 
-def _typed(option: str) -> str:
-    """Under an ASCII locale, the command line's other characters arrive as their bytes."""
-    return option.encode(errors="surrogateescape").decode(errors="replace")
+def _hold_out(parts: Sequence[Part], inputs: Sequence[int]) -> None:
+    """A validation part serves its own input and source. One that has no training part there serves all."""
+
+    def owners(split: str) -> list[set[object]]:
+        return [{at, part.source} for part, at in zip(parts, inputs, strict=True) if part.split == split]
+
+    trained, validated = (set[object]().union(*owners(split)) for split in ("train", "val"))
+    if not any(map(trained.isdisjoint, owners("val"))):
+        for part, at in zip(parts, inputs, strict=True):
+            if part.split == "train" and validated.isdisjoint({at, part.source}):
+                part.hold_out = ("val",)
 
 
 def _check(spec: Input) -> None:

@@ -1,17 +1,19 @@
 """Which column of a table, or key of an object, holds the image, the label and the split."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from stcurate.adapters.own.found import place
 from stcurate.errors import AnnotationError, StcurateError
-from stcurate.store.datasets import stated_split
+from stcurate.store.datasets import SPLIT_OF_WORD, stated_split
 
 _IMAGE = re.compile(r"(image|img|file|crop|photo|picture)?(file)?(path|name|id)?s?")
-_OUTLINE = re.compile(r"x[01]?|xmin|left|bbox(es)?|box(es)?|points|poly(gons?)?")
+_OUTLINE = re.compile(
+    r"x[01]?|xmin|left|bbox(es)?|box(es)?|points|poly(gons?)?|coord(inate)?s|quad|rect|vertices"
+)
 _LABELS = re.compile(r"(text|word|transcription|transcript|groundtruth|gt|identity|label|annotation)s?")
 
 
@@ -39,16 +41,21 @@ def is_header(cells: Sequence[str]) -> bool:
     return bool(image_columns(cells) and label_columns(cells))
 
 
-def choose(header: Sequence[str], width: int, image: int | None, asked: str, where: str) -> Columns:
-    """`image` is the column that holds file names, if one does. `asked` is --columns."""
+def choose(
+    header: Sequence[str], sample: Sequence[Sequence[object]], image: int | None, asked: str, where: str
+) -> Columns:
+    """`sample` is some rows of one width, `image` their column of file names, and `asked` --columns."""
     known = {_plain(name): at for at, name in enumerate(header)}
-    split = known.get("split")
+    width, split = len(sample[0]), known.get("split")
     group = None if split is None else known.get("set")
+    if split is None and width > 2:  # whatever it is called, lest test rows be trained on
+        others = (at for at in reversed(range(width)) if at not in label_columns(header))
+        split = next((at for at in others if _are_splits(row[at] for row in sample)), None)
     if asked:
         first, last = (name.strip() for name in asked.split(","))
         rest = re.fullmatch(r"\d+-", last) is not None
         image, label = (_named(name, header, where) for name in (first, last.rstrip("-") if rest else last))
-        return Columns(image, label, split, group, rest)
+        return Columns(image, label, None if split == label or (rest and not header) else split, group, rest)
     if outline := next(filter(_OUTLINE.fullmatch, known), None):
         raise AnnotationError(
             f"{where}: the column '{outline}' seems to hold outlines, which only ICDAR, PaddleOCR, LabelMe "
@@ -57,8 +64,8 @@ def choose(header: Sequence[str], width: int, image: int | None, asked: str, whe
     if image is None:
         image = next(iter(sorted(image_columns(header), key=lambda at: _plain(header[at]) == "id")), 0)
     unnamed = {at for at, name in enumerate(header) if not name.strip()}  # such as pandas's index
-    others = [at for at in range(width) if at not in (image, split, group) and at not in unnamed]
-    labels = [at for at in label_columns(header) if at != image] or others
+    spare = [at for at in range(width) if at not in (image, split, group) and at not in unnamed]
+    labels = [at for at in label_columns(header) if at != image] or spare
     if len(labels) > 1:
         pair = f"{image + 1},{labels[0] + 1}"
         shown = f"columns {', '.join(map(repr, header[:20]))}" if header else f"{width} columns and no header"
@@ -67,6 +74,11 @@ def choose(header: Sequence[str], width: int, image: int | None, asked: str, whe
             f"as in --columns {pair}, or {pair}- for the rest of the line."
         )
     return Columns(image, labels[0] if labels else None, split, group)
+
+
+def _are_splits(cells: Iterable[object]) -> bool:
+    words = {_plain(str(cell or "")) for cell in cells} - {""}
+    return bool(words) and words <= SPLIT_OF_WORD.keys()
 
 
 def _named(name: str, header: Sequence[str], where: str) -> int:

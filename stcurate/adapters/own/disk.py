@@ -95,6 +95,8 @@ class Disk:
         above = [file.parent, *islice(file.parent.parents, 3)]
         if not any("/" in image for image in images):  # a bare name could be anyone's
             above = [folder for folder in above if folder.is_relative_to(within)]
+            if not hits(file.parent) and (below := self._search(file, hits, images, split, file.parent)):
+                return below
         direct = max(above, key=hits)
         if 2 * hits(direct) > len(images):
             return direct

@@ -9,11 +9,15 @@ from typing import NamedTuple
 import msgspec
 
 from stcurate.adapters.base import Record
-from stcurate.adapters.text import numbered_lines
+from stcurate.adapters.text import Origin, numbered_lines
 from stcurate.recipe import Input
 from stcurate.store.containers import Container
 
-ENCODING_REMEDY = "Save it as UTF-8, or name its encoding, as in --encoding cp1252, gbk or utf-16."
+OWN = Origin(
+    "Mend it, or export it again.",
+    "Save it as UTF-8, or name its encoding, as in --encoding cp1252, gbk or utf-16.",
+)
+SAMPLE = 200  # rows that tell what kind of list a file is
 ICDAR_MARK = "^###$"
 
 # The line or entry; a record with its image as written; what the row states: `train`, or `train/<set>`.
@@ -30,6 +34,7 @@ class Listing(NamedTuple):
     dont_care: str = ""
     unit: str = ""  # what the rows' numbers count, if not lines
     labeled: bool = True  # False for a list of images alone
+    embedded: bool = False  # the file holds the images, and a row names its own as `:number`
     names_its_folder: bool = False  # PPOCRLabel starts each path with the folder that the list is in
 
 
@@ -37,8 +42,12 @@ def place(file: Path, number: int, unit: str = "") -> str:
     return f"{file}: {unit} {number}" if unit else f"{file}:{number}"
 
 
+def origin(spec: Input) -> Origin:
+    return OWN._replace(encoding=spec.encoding)
+
+
 def lines(file: Path, spec: Input) -> Iterator[tuple[int, str]]:
-    return numbered_lines(file, spec.encoding, ENCODING_REMEDY)
+    return numbered_lines(file, origin(spec))
 
 
 class Records:

@@ -71,16 +71,21 @@ class Gatherer:
                 record.image = prefix + (name or written[cut:])
                 yield number, record, split or stated or self.listed.get(record.image) or by_folder
 
-        found = self.by_split(file, listing._replace(what=what, rows=placed()))
+        found = self._by_split(file, listing._replace(what=what, rows=placed()))
         if not hits:
             raise disk.not_found(self.disk, file, place(file, first[0][0], listing.unit), probes[0])
         return found
+
+    def embedded(self, file: Path, listing: Listing) -> list[Found]:
+        name, stated = names.text(file.relative_to(self.top)), self.stated(file)
+        rows = ((n, Record(name + row.image, row.label), split or stated) for n, row, split in listing.rows)
+        return self._by_split(file, listing._replace(rows=rows), "parquet")
 
     def _written(self, image: str) -> str:
         image = image[:MAX_PATH_CHARS].replace("\\", "/")  # a longer one counts as missing
         return disk.remapped(image, self.spec.remap) if self.spec.remap else image
 
-    def by_split(self, file: Path, listing: Listing, container: Container = "files") -> list[Found]:
+    def _by_split(self, file: Path, listing: Listing, container: Container = "files") -> list[Found]:
         splits: dict[str | None, Records] = defaultdict(Records)
         for number, record, split in listing.rows:
             _check_label(record, file, number, listing.unit)
@@ -90,16 +95,12 @@ class Gatherer:
         found = []
         for stated, records in splits.items():
             split, _, group = (stated or "").partition("/")
-            one = self.found(file, split or None, listing.what, records, container)
-            one.dataset, one.dont_care, one.labeled = (
-                dataset + (group,) * bool(group),
-                listing.dont_care,
-                listing.labeled,
-            )
-            found.append(one)
+            one = self._found(file, split or None, listing.what, records, container)
+            own = dataset + (group,) * bool(group)
+            found.append(replace(one, dataset=own, dont_care=listing.dont_care, labeled=listing.labeled))
         return found
 
-    def found(
+    def _found(
         self, file: Path, split: str | None, what: str, records: Records, container: Container
     ) -> Found:
         """Samples of the input's own set."""
@@ -151,8 +152,9 @@ class Gatherer:
                 "neighbours. Say where the images are, as in --remap '=../images/'."
             )
         container: Container = "labelme" if embedded else "files"
+        whence = folder if len(files) > 1 else files[0]
         return [
-            replace(self.found(folder, split, group.what, records, container), dont_care=group.dont_care)
+            replace(self._found(whence, split, group.what, records, container), dont_care=group.dont_care)
             for split, records in splits.items()
         ]
 
@@ -162,8 +164,9 @@ class Gatherer:
         for image in images:
             records.append(Record(image, None))
         what = f"{'crops' if crops else 'photos'} with no labels"
+        whence = self.top if len(images) > 1 else self.top / images[0]
         return replace(
-            self.found(self.top, split, what, records, "crops" if crops else "files"), labeled=False
+            self._found(whence, split, what, records, "crops" if crops else "files"), labeled=False
         )
 
 

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path, PurePath
+from string import digits
 
 from stcurate import hashing
 from stcurate.store.datasets import SPLIT_OF_WORD, stated_split
@@ -17,7 +18,7 @@ _COMMON = re.compile(
     r"|localization|mmocr[\d.x]*|(ch|challenge|task)\d",
 )
 # These name a dataset only when nothing else does: not in `train_data`, nor inside an input.
-_VAGUE = re.compile(r"data|dataset|set|images?|imgs?|crops?|photos|words?|full|all", re.IGNORECASE)
+_VAGUE = re.compile(r"data|dataset|set|images?|imgs?|crops?|photos|words?|full|all|my|our", re.IGNORECASE)
 _SHARD = re.compile(r"(\d|of|part|[\s_.-])*$")
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)  # devices on Windows
 _MAX_NAME = 64
@@ -26,6 +27,11 @@ _MAX_NAME = 64
 def text(path: str | PurePath) -> str:
     """A file name as text, the same under any locale."""
     return os.fsencode(path).decode(errors="replace").replace(os.sep, "/")
+
+
+def typed(argument: str) -> str:
+    """Under an ASCII locale, the command line's other characters arrive as their bytes."""
+    return argument.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def _words(name: str) -> list[str]:
@@ -62,16 +68,25 @@ def dataset(top: PurePath, folders: Iterable[str] = (), stem: str = "") -> tuple
     return tuple(filter(None, [*outer, *(name for name in inner if not _VAGUE.fullmatch(name))])) or ("data",)
 
 
+def of_build(path: Path) -> str:
+    """What to call a build of one input: its own name, unless that is as common as `labels.txt`."""
+    path = path.resolve()
+    own = path.name if path.is_dir() else path.stem
+    tells = (says := telling(text(own))) and not _VAGUE.fullmatch(says)
+    return own if tells else safe(dataset(path.parent)[-1])
+
+
 def home(folder: Path) -> Path:
     """The dataset's own folder: `shop` for `shop/train/labels`."""
     return next(filter(_says, (folder, *folder.parents)), folder)
 
 
 def split_of_folder(folder: Path) -> str | None:
-    """The split that an input's own folder states. `shop_test` does; `test_of_my_data` alone does not."""
+    """The split that an input's own folder states. `shop_test` does; `test_run` or `dev` alone does not."""
     for at in (folder, *folder.parents):
         split, rest = stated_split(PurePath(at.name)), _says(at)
-        if split and (not rest or _ends_in_split(at.name) or _has_counterpart(at)):
+        clear = "dev" not in _words(at.name.lower()) and (not rest or _ends_in_split(at.name))
+        if split and (clear or _has_counterpart(at)):
             return split
         if rest:
             break
@@ -92,8 +107,8 @@ def _has_counterpart(folder: Path) -> bool:
 
 
 def plain_split(folders: Iterable[str]) -> str | None:
-    """The split of the first folder that is named for a split and nothing else."""
-    stated = (stated_split(PurePath(name)) for name in folders if not telling(name))
+    """The split of the first folder that is named for a split and nothing else, or a year: `val2017`."""
+    stated = (stated_split(PurePath(name)) for name in folders if not telling(name.rstrip(digits)))
     return next(filter(None, stated), None)
 
 

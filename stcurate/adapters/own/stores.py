@@ -11,22 +11,14 @@ import pyarrow.parquet as pq
 
 from stcurate.adapters.base import Record
 from stcurate.adapters.own import columns
-from stcurate.adapters.own.found import Listing, Row
+from stcurate.adapters.own.found import SAMPLE, Listing, Row
 from stcurate.adapters.own.structured import from_objects
 from stcurate.errors import AnnotationError
 from stcurate.limits import MAX_UNPACKED_BYTES
 from stcurate.recipe import Input
 from stcurate.store.containers import image_column
+from stcurate.store.datasets import damaged
 from stcurate.store.records import Reader, image_key, label_key
-
-
-def has_labels(path: Path) -> bool:
-    try:
-        with Reader(path) as reader:
-            cursor = reader.txn.cursor()
-            return bool(cursor.set_range(b"label-") and cursor.key().startswith(b"label-"))
-    except lmdb.Error as error:
-        raise _damaged(path, error) from None
 
 
 def read_lmdb(path: Path, *, labeled: bool) -> Iterator[Record]:
@@ -35,7 +27,7 @@ def read_lmdb(path: Path, *, labeled: bool) -> Iterator[Record]:
         with Reader(path) as reader:
             get, exists, promised = reader.txn.get, reader.txn.cursor().set_key, len(reader)
             if promised > reader.txn.stat()["entries"]:
-                raise _damaged(path, f"num-samples is {promised:,}, which is more than it has keys")
+                raise damaged(path, f"num-samples is {promised:,}, which is more than it has keys")
             first = 0 if exists(image_key(0)) else 1
             for index in count(first):
                 if index >= first + promised and not exists(image_key(index)):
@@ -46,17 +38,13 @@ def read_lmdb(path: Path, *, labeled: bool) -> Iterator[Record]:
                 else:
                     yield Record(image, label.decode())
     except UnicodeDecodeError:
-        raise _damaged(path, f"label {index} is not UTF-8") from None
+        raise damaged(path, f"label {index} is not UTF-8") from None
     except lmdb.Error as error:
-        raise _damaged(path, error) from None
+        raise damaged(path, error) from None
 
 
-def _damaged(path: Path, cause: object) -> AnnotationError:
-    return AnnotationError(f"{path}: a damaged LMDB: {cause}. `stcurate check` lists all faults.")
-
-
-def read_parquet(file: Path, spec: Input) -> tuple[Listing | None, bool]:
-    """The rows, and whether they hold their images, which are then named by their row's number."""
+def read_parquet(file: Path, spec: Input) -> Listing | None:
+    """Rows that name their images, or hold them."""
     try:
         with file.open("rb") as stream:
             parquet = pq.ParquetFile(stream)
@@ -72,11 +60,12 @@ def read_parquet(file: Path, spec: Input) -> tuple[Listing | None, bool]:
         raise AnnotationError(f"{file}: cannot be read as Parquet: {error}. Write it again.") from None
     objects = enumerate((row for batch in table.to_batches(4096) for row in batch.to_pylist()), 1)
     if images is None:
-        return from_objects(file, spec, objects, "a Parquet list", "row"), False
+        return from_objects(file, spec, objects, "a Parquet list", "row")
 
     header = [images.partition(".")[0], *flat]
     labeled = bool(spec.columns or columns.label_columns(header))
-    chosen = columns.choose(header, len(header) if labeled else 1, 0, spec.columns, str(file))
+    sample = [[None, *row.values()] for row in table.slice(0, SAMPLE).to_pylist()] or [[None] * len(header)]
+    chosen = columns.choose(header, sample if labeled else [[None]], 0, spec.columns, str(file))
     label, split, group = (header[at] if at and at < len(header) else None for at in chosen[1:4])
     if label is None and (labeled or set(flat) - {"id", "split", "set"}):
         raise AnnotationError(
@@ -91,7 +80,7 @@ def read_parquet(file: Path, spec: Input) -> tuple[Listing | None, bool]:
             stated = split and columns.split_in(row[split], group and row[group], file, number, "row")
             yield number, Record(f":{number}", (row[label] or "") if label else None), stated
 
-    return Listing("Parquet with images", rows(), unit="row", labeled=labeled), True
+    return Listing("Parquet with images", rows(), unit="row", labeled=labeled, embedded=True)
 
 
 def _is_flat(kind: Any) -> bool:

@@ -2,22 +2,20 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import msgspec
 
 from stcurate.adapters.base import Record, rectangle
+from stcurate.adapters.grammars.json_file import decoded, entry
 from stcurate.adapters.own import columns
 from stcurate.adapters.own.disk import is_image
-from stcurate.adapters.own.found import ENCODING_REMEDY, Listing, Row, lines, place
+from stcurate.adapters.own.found import OWN, SAMPLE, Listing, Row, lines, place
 from stcurate.errors import AnnotationError
-from stcurate.limits import MAX_LABEL_FILE_BYTES
 from stcurate.recipe import Input
 
-T = TypeVar("T")
 Document = dict[str, msgspec.Raw] | list[msgspec.Raw]  # entries are decoded one at a time, to save memory
 Points = list[tuple[float, float]]
 
@@ -44,42 +42,12 @@ class _Outline(msgspec.Struct):
     difficult: bool = False
 
 
-@cache
-def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(kind, strict=False, float_hook=str)  # a label written 1.50 stays so
-
-
-def decoded(data: str | msgspec.Raw, kind: type[T], where: Path | str) -> T:
-    try:
-        content: T = _decoder(cast(Any, kind)).decode(data)
-    except (msgspec.DecodeError, RecursionError) as error:
-        byte = re.search(r"\(byte (\d+)\)$", str(error))
-        if isinstance(where, Path) and isinstance(data, str) and (byte or "truncated" in str(error)):
-            where = place(where, data.encode().count(b"\n", 0, int(byte[1]) if byte else None) + 1)
-        raise AnnotationError(f"{where}: cannot be read: {error}. Mend it, or export it again.") from None
-    return content
-
-
-def read_document(file: Path, spec: Input) -> Document:
-    if file.stat().st_size > MAX_LABEL_FILE_BYTES:
-        raise AnnotationError(f"{file}: over {MAX_LABEL_FILE_BYTES:,} bytes. Split it, or use JSON Lines.")
-    data = file.read_bytes()
-    try:
-        text = data.decode(spec.encoding).removeprefix("\ufeff")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise AnnotationError(f"{file}:{line}: not valid {spec.encoding}. {ENCODING_REMEDY}") from None
-    del data
-    document: Document = decoded(text, Document, file)  # type: ignore[arg-type]
-    return document
-
-
 def from_document(file: Path, spec: Input, document: Document) -> Listing | None:
     if isinstance(document, list):
-        objects = ((n, decoded(raw, object, place(file, n, "entry"))) for n, raw in enumerate(document, 1))
+        objects = ((n, entry(raw, object, file, n, OWN)) for n, raw in enumerate(document, 1))
         return from_objects(file, spec, objects, "a JSON array", "entry")
     if "data_list" in document:
-        samples = decoded(document["data_list"], list[msgspec.Raw], f"{file}: data_list")
+        samples = decoded(document["data_list"], list[msgspec.Raw], f"{file}: data_list", OWN)
         return Listing("MMOCR JSON", _mmocr(file, samples), unit="entry")
     first = next(iter(document), "")
     if is_image(first) and bytes(document[first])[:1] not in b"[{":
@@ -88,7 +56,7 @@ def from_document(file: Path, spec: Input, document: Document) -> Listing | None
 
 
 def read_json_lines(file: Path, spec: Input) -> Listing | None:
-    objects = ((n, decoded(line, object, f"{file}:{n}")) for n, line in lines(file, spec))
+    objects = ((n, decoded(line, object, f"{file}:{n}", OWN)) for n, line in lines(file, spec))
     return from_objects(file, spec, objects, "JSON Lines")
 
 
@@ -113,27 +81,26 @@ def from_objects(
     flat = image is not None and not any(isinstance(value, list | dict) for value in first.values())
     if not (spec.columns or labeled or flat):
         return None
-    chosen = columns.choose(keys, len(keys), image, spec.columns, place(file, number, unit))
+    top = [(number, first), *islice(objects, SAMPLE)]
+    sample = [[row.get(key) for key in keys] for _, row in top if isinstance(row, dict)]
+    chosen = columns.choose(keys, sample, image, spec.columns, place(file, number, unit))
     if max(chosen.image, chosen.label or 0) >= len(keys):
         raise AnnotationError(f"{place(file, number, unit)}: --columns: its keys are {', '.join(keys)}.")
     at_image, at_label, at_split, at_set = (None if at is None else keys[at] for at in chosen[:4])
 
+    def fault(at: int, cause: str) -> AnnotationError:
+        return AnnotationError(f"{place(file, at, unit)}: {cause}.")
+
     def rows() -> Iterator[Row]:
-        for at, entry in chain([(number, first)], objects):
-            if not isinstance(entry, dict) or not isinstance(name := entry.get(at_image), str) or not name:
-                raise AnnotationError(
-                    f"{place(file, at, unit)}: no '{at_image}' that names an image. Add it."
-                )
-            if at_label is not None and at_label not in entry:
-                raise AnnotationError(
-                    f"{place(file, at, unit)}: no '{at_label}'. Add it, or delete the entry."
-                )
-            if at_label is None and len(entry) > len(keys):
-                raise AnnotationError(
-                    f"{place(file, number, unit)}: no label, though later entries have one."
-                )
-            label = None if at_label is None else _label(entry[at_label], file, at, unit)
-            split = at_split and columns.split_in(entry.get(at_split), entry.get(at_set), file, at, unit)
+        for at, row in chain(top, objects):
+            if not isinstance(row, dict) or not isinstance(name := row.get(at_image), str) or not name:
+                raise fault(at, f"no '{at_image}' that names an image. Add it")
+            if at_label is not None and at_label not in row:
+                raise fault(at, f"no '{at_label}'. Add it, or delete the entry")
+            if at_label is None and len(row) > len(keys):
+                raise fault(number, "no label, though later entries have one")
+            label = None if at_label is None else _label(row[at_label], file, at, unit)
+            split = at_split and columns.split_in(row.get(at_split), row.get(at_set), file, at, unit)
             yield at, Record(name, label), split
 
     return Listing(what, rows(), unit=unit, labeled=at_label is not None)
@@ -141,18 +108,18 @@ def from_objects(
 
 def _mapped(file: Path, labels: dict[str, msgspec.Raw]) -> Iterator[Row]:
     for number, (image, raw) in enumerate(labels.items(), 1):
-        value = decoded(raw, object, place(file, number, "entry"))
+        value = entry(raw, object, file, number, OWN)
         yield number, Record(image, _label(value, file, number, "entry")), None
 
 
 def _mmocr(file: Path, samples: Iterable[msgspec.Raw]) -> Iterator[Row]:
     for number, raw in enumerate(samples, 1):
-        sample = decoded(raw, _Sample, where := place(file, number, "entry"))
+        sample = entry(raw, _Sample, file, number, OWN)
         size = (sample.width, sample.height) if sample.width and sample.height else None
         for key, word in enumerate(sample.instances, 1):
             if word.text is None and not word.ignore:
                 raise AnnotationError(
-                    f"{where}: an instance has no text. Use textrecog or textspotting labels."
+                    f"{file}: entry {number}: an instance has no text. Use textrecog or textspotting labels."
                 )
             record = Record(sample.img_path, word.text or "", illegible=word.ignore)
             if word.polygon or word.bbox:
@@ -176,7 +143,8 @@ def read_paddle(file: Path, spec: Input) -> Listing:
                     f"{file}:{number}: expected a photo, a tab and a JSON list, but found {line[:80]!r}."
                 )
             image = line[: start.start()]
-            for key, word in enumerate(decoded(line[start.start() :], list[_Outline], f"{file}:{number}"), 1):
+            words = decoded(line[start.start() :], list[_Outline], f"{file}:{number}", OWN)
+            for key, word in enumerate(words, 1):
                 polygon = [*chain.from_iterable(word.points)]
                 yield number, Record(image, word.transcription, polygon, str(key), word.difficult), None
 

@@ -1,39 +1,29 @@
-"""What an input holds. Files are known by their content, since everyone names them differently."""
+"""What an input holds: each of its files is read, or named in a note."""
 
 import os
-import re
-from codecs import BOM_UTF8
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path, PurePath
 
 from msgspec.structs import replace
 
 from stcurate.adapters.folder import natural
-from stcurate.adapters.own import disk, names, overlap, sidecars, stores, structured, tables
-from stcurate.adapters.own.found import ENCODING_REMEDY, Found, Listing, lines
+from stcurate.adapters.own import disk, names, overlap, sidecars, stores
+from stcurate.adapters.own.found import Found, Listing
 from stcurate.adapters.own.gather import Gatherer
+from stcurate.adapters.own.recognise import first_line, is_by_product, may_hold_labels, recognise
 from stcurate.adapters.own.sidecars import Sidecar, Sidecars
-from stcurate.adapters.own.workbooks import read_workbook
 from stcurate.errors import AnnotationError, MissingDataError, StcurateError
 from stcurate.recipe import Input
 from stcurate.store import manifest, publish
 from stcurate.store.builds import is_build
 from stcurate.store.containers import local_path
-from stcurate.store.datasets import EXPORT_FILE, find_sets, stated_split, walk
+from stcurate.store.datasets import EXPORT_FILE, find_sets, has_labels, stated_split, walk
 from stcurate.store.records import DATA_FILE
 
-_READ = {".txt", ".tsv", ".csv", ".tab", ".lst", ".list", ".json", ".jsonl", ".ndjson", ".xlsx", ".parquet"}
-_NOT_READ = {".xml", ".mat", ".xls", ".ods", ".pkl", ".pickle", ".npy", ".npz", ".h5", ".arrow", ".box"}
 _ARCHIVES = {".zip", ".tar", ".gz", ".tgz", ".7z", ".rar", ".bz2", ".xz"}
 _OTHER_IMAGES = {".heic", ".heif", ".avif", ".jxl", ".jp2", ".svg", ".pdf"}
-_PAPERWORK = re.compile(
-    rf"(read_?me|licen[cs]e|copying|notice|citation|changelog|requirements)\b.*|(dict|charset)\.txt|~\$.*|{EXPORT_FILE}",
-    re.IGNORECASE,
-)
-# Lists that name images without labelling them: PPOCRLabel's state, ICDAR's corners, Kaggle's template.
-_BY_PRODUCTS = {"filestate.txt", "cache.cach", "coords.txt", "sample_submission.csv"}
 _FORMATS = (
     "stcurate reads lists of image and label, JSON Lines, PaddleOCR, ICDAR, LabelMe, MMOCR, Parquet and LMDB"
 )
@@ -86,7 +76,7 @@ class Survey:
         if lmdbs:
             self._read_lmdbs(self.top, ours)
         if self.spec.format not in ("photos", "crops"):
-            self._read_labels([file for file in others if _may_hold_labels(file)], alone=False)
+            self._read_labels([file for file in others if may_hold_labels(file)], alone=False)
         if self.unknown and not self.found and self.spec.split != "unlabeled":
             raise self._unrecognised(self.unknown)
         self._read_images(sorted(self.gather.unnamed, key=_order), alone=not self.found)
@@ -127,7 +117,7 @@ class Survey:
                 continue
             alone = stored.path == top
             split = self.gather.split if alone else stored.split or self.gather.split
-            labeled = split != "unlabeled" and stores.has_labels(stored.path)
+            labeled = split != "unlabeled" and has_labels(stored.path)
             outer = names.dataset(top)
             name = names.text(stored.name)
             records = stores.read_lmdb(stored.path, labeled=labeled)
@@ -155,31 +145,18 @@ class Survey:
         labelme: dict[Path, list[Sidecar]] = defaultdict(list)
         stems = {image.rpartition("/")[2].rpartition(".")[0].lower() for image in self.gather.unnamed}
         for file in files:
-            suffix, listing = file.suffix.lower(), None
-            if not alone and _is_by_product(file):
+            if not alone and is_by_product(file):
                 self.passed.append(file)
-                continue
-            if suffix == ".parquet":
-                listing, embedded = stores.read_parquet(file, self.spec)
-                if listing and embedded:
-                    self._read_embedded(file, listing)
-                    continue
-            elif suffix == ".xlsx":
-                listing = read_workbook(file, self.spec)
-            elif suffix not in _NOT_READ and file.is_file():
-                named = suffix == ".txt" and sidecars.image_stem(file).lower() in stems
-                kind = self._recognise(file, named=named)
-                if isinstance(kind, Sidecar):
-                    labelme[file.parent].append(kind)
-                    continue
-                if kind is True:
-                    texts[file.parent].append(file)
-                    continue
-                listing = kind or None
-            if listing:
-                listings[file] = listing
-            else:
+            elif (kind := recognise(file, self.spec, stems)) is None:
                 self.unknown.append(file)
+            elif isinstance(kind, Sidecar):
+                labelme[file.parent].append(kind)
+            elif not isinstance(kind, Listing):
+                texts[file.parent].append(file)
+            elif kind.embedded:
+                self.found += self.gather.embedded(file, kind)
+            else:
+                listings[file] = kind
 
         found = self._read_lists(listings, others=bool(texts or labelme))
         for group in labelme.values():
@@ -194,50 +171,26 @@ class Survey:
         self.passed += sorted({one.file for one in needless} - {one.file for one in found})
         self.found += found
 
-    def _recognise(self, file: Path, *, named: bool) -> Listing | Sidecar | bool:
-        """A list of many images; one LabelMe file; True for the text of one image; otherwise False."""
-        spec = self.spec
-        if _is_document(file):
-            document = structured.read_document(file, spec)
-            if sidecars.is_labelme(document):
-                return sidecars.read_labelme(file, document)
-            return structured.from_document(file, spec, document) or False
-        sample = [line for _, line in islice(lines(file, spec), tables.SAMPLE)]
-        if sample and "\0" in sample[0]:
-            raise AnnotationError(f"{file}:1: zero bytes, so not text in {spec.encoding}. {ENCODING_REMEDY}")
-        if sample and sidecars.is_outlines(sample[0]):
-            return True
-        if (named or file.name.lower().startswith("gt_")) and not any(map(tables.names_an_image, sample)):
-            return True
-        if file.suffix.lower() in (".jsonl", ".ndjson") or (sample and re.match(r'\s*\{\s*"', sample[0])):
-            return structured.read_json_lines(file, spec) or False
-        if spec.format != "plain" and 2 * sum(map(structured.is_paddle_line, sample)) > len(sample):
-            return structured.read_paddle(file, spec)
-        return tables.read_table(file, spec, sample) or False
-
     def _read_lists(self, listings: dict[Path, Listing], *, others: bool) -> list[Found]:
         """Lists of images alone come first: beside labels, all that they can say is each image's split."""
         labeled = {file: listing for file, listing in listings.items() if listing.labeled}
         bare = {file: listing for file, listing in listings.items() if not listing.labeled}
-        if not (labeled or others or self.found):
-            if self.path.is_dir():
-                self.passed += bare
-                return []
+        beside = bool(labeled or others or self.found)
+        if not beside and not self.path.is_dir():
             return [found for file, listing in bare.items() for found in self.gather.listing(file, listing)]
         unnamed = set(self.gather.unnamed) if bare else self.gather.unnamed
         for file, listing in bare.items():
-            if not self.gather.stated(file):
-                self.passed.append(file)
+            if beside and self.gather.stated(file):
+                for found in self.gather.listing(file, listing):
+                    self.gather.listed |= {record.image: str(found.split) for record in found.records}
                 continue
-            for found in self.gather.listing(file, listing):
-                self.gather.listed |= {record.image: str(found.split) for record in found.records}
+            try:
+                self.gather.listing(file, listing)
+                self.passed.append(file)
+            except AnnotationError:  # its lines are more than names, as `OPEN a.png` is
+                self.unknown.append(file)
         self.gather.unnamed = unnamed
         return [found for file, listing in labeled.items() for found in self.gather.listing(file, listing)]
-
-    def _read_embedded(self, file: Path, listing: Listing) -> None:
-        name, stated = self._relative(file), self.gather.stated(file)
-        rows = ((n, replace(r, image=name + r.image), split or stated) for n, r, split in listing.rows)
-        self.found += self.gather.by_split(file, listing._replace(rows=rows), "parquet")
 
     def _read_images(self, images: Sequence[str], *, alone: bool) -> None:
         """Images that no label names. Beside labels, they count only if their folder gives them a use."""
@@ -259,7 +212,7 @@ class Survey:
 
     def _unrecognised(self, files: Sequence[Path]) -> StcurateError:
         if not self.path.is_dir():
-            first = next(_first_line(files[0], self.spec), None)
+            first = first_line(files[0], self.spec)
             place, found = (f":{first[0]}", f" It starts with {first[1][:80]!r}.") if first else ("", "")
             return AnnotationError(
                 f"{self.path}{place}: no labels in a known format.{found} {_FORMATS}. "
@@ -277,22 +230,6 @@ def _order(relative: str) -> tuple[tuple[list[str], str], ...]:
     return natural(folder), natural(name)
 
 
-def _is_document(file: Path) -> bool:
-    """Whether it is one JSON document, whose one line may be very long, rather than lines of any kind."""
-    if file.suffix.lower() not in (".json", ".jsonl", ".ndjson"):
-        return False
-    with file.open("rb") as stream:
-        start = stream.read(1 << 16).removeprefix(BOM_UTF8).lstrip()
-    if file.suffix.lower() == ".json":
-        return not re.match(rb'\{"[^\n]*\}\s*\n\{', start)
-    return start[:1] == b"["
-
-
-def _first_line(file: Path, spec: Input) -> Iterator[tuple[int, str]]:
-    if file.is_file() and file.suffix.lower() not in {*_NOT_READ, ".json", ".xlsx", ".parquet"}:
-        yield from islice(lines(file, spec), 1)
-
-
 def _some(listed: Sequence[str]) -> str:
     return ", ".join(listed[:8]) + (f" and {len(listed) - 8:,} more" if len(listed) > 8 else "")
 
@@ -304,16 +241,3 @@ def _is_build(folder: Path) -> bool:
 
 def _is_of_build(file: Path) -> bool:
     return file.name in (publish.INFO_FILE, manifest.FILE) and _is_build(file.parent)
-
-
-def _may_hold_labels(file: Path) -> bool:
-    suffix = file.suffix.lower()
-    if _PAPERWORK.fullmatch(file.name):
-        return False
-    return suffix in _READ or suffix in _NOT_READ or (suffix in ("", ".dat") and not names.telling(file.stem))
-
-
-def _is_by_product(file: Path) -> bool:
-    """PPOCRLabel's `rec_gt.txt` lists crops of the words that its `Label.txt` outlines."""
-    name = file.name.lower()
-    return name in _BY_PRODUCTS or (name == "rec_gt.txt" and file.with_name("Label.txt").exists())
