@@ -17,7 +17,7 @@ from stcurate.errors import StcurateError, unknown
 from stcurate.exporting import lists, parquet, trees
 from stcurate.exporting.job import Exported, ExportedSet, Job, Member
 from stcurate.store.builds import Build, is_build, open_build
-from stcurate.store.datasets import EXPORT_FILE, StoredSet, find_sets, has_labels, stated_split
+from stcurate.store.datasets import EXPORT_FILE, SPLIT_OF_WORD, StoredSet, find_sets, has_labels, stated_split
 from stcurate.store.records import Reader
 
 _STAGING = ".stcurate-export"
@@ -97,8 +97,9 @@ def _members(sets: Iterable[StoredSet], layout: Layout) -> list[Member]:
         split, name = stored.split or "train", safe(text(stored.name))
         if split != "test" and not has_labels(stored.path):
             split = "unlabeled"
-        if stated_split(PurePath(layout.path(split, name))) != split:  # a training set called `my-test`
-            name = "set" + re.sub(r"[\W\d_]", "", name).lower()
+        letters = re.sub(r"[\W\d_]", "", name).lower()
+        if {stated_split(PurePath(layout.path(split, name))), SPLIT_OF_WORD.get(letters, split)} != {split}:
+            name = f"set{letters}"  # a training set called `my-test` or `testset`
         paths = (layout.path(split, option) for option in chain([name], (f"{name}_{n}" for n in count(2))))
         path = next(path for path in paths if path.lower() not in members)
         with Reader(stored.path) as reader:

@@ -15,10 +15,9 @@ def grown(file, size):
     return file
 
 
-def test_images_paths_and_outlines_past_their_limits_are_counted_drops(shop, monkeypatch):
+def test_images_paths_and_outlines_past_their_limits_are_counted_drops(shop):
     shop.images("a.png", "b.png")
-    monkeypatch.setattr("stcurate.store.containers.MAX_IMAGE_BYTES", 1 << 20)
-    grown(shop / "b.png", (1 << 20) + 1)  # which would still decode
+    grown(shop / "b.png", limits.MAX_IMAGE_BYTES + 1)  # which would still decode
     corners = [[1, 1], [90, 1], [90, 30], [1, 30]]
     many = corners * (limits.MAX_POINTS // 4 + 1)
     rows = [("a.png", corners), ("a.png", many), ("b.png", corners), ("./" * 1024 + "a.png", corners)]

@@ -210,3 +210,9 @@ def test_an_lmdb_without_labels_is_not_laid_out_for_training(shop, tmp_path):
         records.write(shop / folder, [shop.picture(folder)], None)
     result = stcurate.export(shop.path, layout="parseq", out=tmp_path / "export")
     assert [stored.path for stored in result.sets] == ["unlabeled/books", "test/held"]
+
+
+def test_a_training_set_named_like_a_split_comes_back_for_training(shop, tmp_path):
+    records.write(shop / "train/testlist", [shop.picture(0)], ["A"])
+    stcurate.export(shop.path, layout="parquet", out=tmp_path / "export")
+    assert [split for _, split, _ in shop.sets(tmp_path / "export")] == ["train"]

@@ -251,7 +251,7 @@ def test_a_tenth_is_held_out_only_without_a_validation_part(shop):
 
 def test_splits_from_folders_with_a_year_and_from_names_without_a_suffix(shop):
     listed(shop, "my_labels.txt", "train2017/a.png", "b.png", "val2017/c.png")
-    assert shop.sets() == [("shop", "train", 2), ("shop", "val", 1)]
+    assert shop.sets() == [("shop", split, 1) for split in ("train", "train", "val")]
     shop.put("test.txt", "b\n")
     assert shop.sets() == [("shop", split, 1) for split in ("train", "val", "test")]
 
