@@ -1,5 +1,6 @@
 """TOML settings as validated structs, with `key=value` overrides. Recipes and the catalogue use it."""
 
+import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -31,7 +32,10 @@ def read_toml(path: Path) -> Table:
     if path.stat().st_size > MAX_SETTINGS_BYTES:
         raise StcurateError(f"{path}: over {MAX_SETTINGS_BYTES:,} bytes, so it is no file of settings.")
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        if re.search(r"(?m)^(?:[^.=#\n]*+\.){100}", text):  # tomllib's memory grows as a key's depth squared
+            raise RecursionError
+        return tomllib.loads(text)
     except UnicodeDecodeError as error:
         raise StcurateError(f"{path}: not UTF-8 ({error.reason}). Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
