@@ -37,6 +37,7 @@ def main():
     parser.add_argument("--kinds", nargs="+", default=list(workloads.KINDS), choices=workloads.KINDS)
     parser.add_argument("--times", type=int, default=1, help="multiplies the size")
     parser.add_argument("--repeats", type=int, default=3, help="the fastest counts")
+    parser.add_argument("--skip", nargs="+", default=[], metavar="NAME", help="rivals to leave out")
     options = parser.parse_args()
     out = options.work / "out"
     for kind in options.kinds:
@@ -61,6 +62,7 @@ def main():
         }
         rivals |= {"no matching": [*ours, "--set", "match.leaks=false", "--set", "match.duplicates=false"]}
         rivals |= {"MMOCR": [options.mmocr, HERE / "peer_mmocr.py", raw, out]} if options.mmocr else {}
+        rivals = {name: command for name, command in rivals.items() if name not in options.skip}
         results = {name: [] for name in rivals}
         for _ in range(options.repeats):
             for name, command in rivals.items():

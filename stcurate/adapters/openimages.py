@@ -41,7 +41,8 @@ def read(folder: Folder, part: str) -> Annotations:
         photos = Photos(folder, name, f"*{name}")
         if file := folder.optional(_LABELS.format(name)):
             found[name] = _records(file, photos)
-            with_photos |= {name: found[name]} if photos else {}
+            if photos:
+                with_photos[name] = found[name]
         elif photos:
             raise Absent(f"no {_LABELS.format(name)} for the photos of {name}")
     if not found:

@@ -48,9 +48,7 @@ def print_funnel(stats: Stats) -> None:
         print_table(["source", *sets], ([name, *map(n.get, sets)] for name, n in stats.leaks.items()))
 
     if stats.conflicts:
-        heading(
-            f"Label conflicts: {len(stats.conflicts):,} dropped copies have another label than the kept one"
-        )
+        heading(f"Label conflicts: the same pixels under two labels ({len(stats.conflicts):,})")
         print_table(["dropped", "label", "kept", "label"], map(astuple, stats.conflicts[:5]), left=4)
         if len(stats.conflicts) > 5:
             print("`stcurate stats --json` lists them all.")

@@ -16,7 +16,10 @@ def printable(text: str) -> str:
 def print_json(result: object) -> None:
     import msgspec
 
-    print(msgspec.json.format(msgspec.json.encode(result, enc_hook=str)).decode())
+    encoded = msgspec.json.encode(
+        result, enc_hook=lambda x: str(x).encode(errors="surrogateescape").decode(errors="replace")
+    )
+    print(msgspec.json.format(encoded).decode())
 
 
 def heading(text: str) -> None:

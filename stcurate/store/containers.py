@@ -72,10 +72,10 @@ class LmdbImages:
         self.whole = _stamp((root / DATA_FILE).stat())
 
     def stamp(self, name: bytes) -> int:
-        return self.whole if self.reader.txn.cursor().set_key(name) else MISSING
+        return self.whole if next(self.reader.keys(name), None) == name else MISSING
 
     def read(self, name: bytes) -> tuple[bytes, int]:
-        data = self.reader.txn.get(name)
+        data = self.reader.get(name)
         return (b"", MISSING) if data is None else (data, self.whole)
 
 

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-import lmdb
-
 from stcurate.errors import StcurateError
 from stcurate.store.builds import Build, is_build, open_build
 from stcurate.store.records import DATA_FILE, Reader
@@ -42,12 +40,8 @@ def stated_split(relative: PurePath) -> str | None:
 
 def has_labels(path: Path) -> bool:
     """Whether an LMDB holds any label."""
-    try:
-        with Reader(path) as reader:
-            cursor = reader.txn.cursor()
-            return bool(cursor.set_range(b"label-") and cursor.key().startswith(b"label-"))
-    except lmdb.Error as error:
-        raise damaged(path, error) from None
+    with Reader(path) as reader:
+        return any(reader.keys(b"label-"))
 
 
 def damaged(path: Path, cause: object) -> StcurateError:
@@ -62,10 +56,15 @@ def walk(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
 
     seen = set()
     for folder, folders, files in os.walk(root, onerror=refuse, followlinks=True):
-        if (real := os.path.realpath(folder)) in seen:  # a link may lead in a circle
+        # A folder comes once for each split that it stands in: `val` may be a link to `test`.
+        real, relative = os.path.realpath(folder), Path(folder).relative_to(root)
+        circle = (
+            relative.parts and os.path.islink(folder) and Path(folder).parent.resolve().is_relative_to(real)
+        )
+        if circle or (place := (real, stated_split(relative))) in seen:
             folders.clear()
             continue
-        seen.add(real)
+        seen.add(place)
         folders[:] = sorted(
             (name for name in folders if name[0] != "." and name != "__MACOSX"), key=os.fsencode
         )
@@ -78,7 +77,7 @@ def find_sets(path: Build | Path | str | None = None) -> list[StoredSet]:
         return [StoredSet(s.split, s.name, build.folder / s.folder) for s in build.info.sets]
     root = Path(path).parent if Path(path).name == DATA_FILE else Path(path)
     if (root / DATA_FILE).is_file():
-        name = root.resolve().name
+        name = _text(root.resolve().name)
         return [StoredSet(stated_split(PurePath(name)), name, root)]
     found = (
         [at.relative_to(root) for at, _, files in walk(root) if DATA_FILE in files] if root.is_dir() else []
@@ -87,12 +86,17 @@ def find_sets(path: Build | Path | str | None = None) -> list[StoredSet]:
         raise StcurateError(
             f"{root}: no {DATA_FILE} in or below it. Name a build, an LMDB or a tree of them."
         )
-    sets = [StoredSet(stated_split(folder), _name(folder), root / folder) for folder in found]
+    sets = [StoredSet(stated_split(folder), _text(_name(folder)), root / folder) for folder in found]
     names = [stored[:2] for stored in sets]
     return [
-        stored._replace(name="-".join(folder.parts)) if names.count(stored[:2]) > 1 else stored
+        stored._replace(name=_text("-".join(folder.parts))) if names.count(stored[:2]) > 1 else stored
         for stored, folder in zip(sets, found, strict=True)
     ]
+
+
+def _text(name: str) -> str:
+    """A folder's name, the same under any locale."""
+    return os.fsencode(name).decode(errors="replace")
 
 
 def _name(folder: PurePath) -> str:

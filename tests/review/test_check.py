@@ -1,6 +1,9 @@
 import json
 import mmap
+import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 from detection.conftest import models  # noqa: F401
@@ -263,3 +266,20 @@ def test_bad_usage_exits_2(cli, tmp_path):
     folder = write_lmdb(tmp_path / "words", THREE)
     assert "only a build has a lock" in cli("check", folder, "--lock", "x.json", code=2).err
     assert "absent" in cli("check", folder, "--against", tmp_path / "absent", code=2).err
+
+
+def test_a_split_that_is_a_link_to_another_leaks_and_a_circle_does_not(cli, tmp_path):
+    write_lmdb(tmp_path / "test/a", THREE)
+    write_lmdb(tmp_path / "train/b", samples(["FOUR"]))
+    (tmp_path / "train/up").symlink_to(tmp_path)
+    assert len(checked(cli, tmp_path, code=0)["sets"]) == 2
+    (tmp_path / "val").symlink_to(tmp_path / "test")
+    assert [(f["set"], f["kind"]) for f in checked(cli, tmp_path, code=1)["faults"]] == [("val/a", "leak")]
+
+
+@pytest.mark.parametrize("command", ["check", "stats"])
+def test_a_set_has_its_name_under_any_locale(tmp_path, command):
+    write_lmdb(tmp_path / "train/café", THREE)
+    bare = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    shown = subprocess.check_output([sys.executable, "-m", "stcurate", command, tmp_path, "--json"], env=bare)
+    assert json.loads(shown)["sets"][0]["name"] == "café"

@@ -75,7 +75,7 @@ def _sample(source: Source, stored: StoredSet, share: float, rng: Random) -> Non
     reader, split = Reader(stored.path), str(stored.split)
     size = source.sizes[split] = len(reader)
     seen = source.seen[split] = Counter()
-    if size > reader.txn.stat()["entries"]:
+    if size > reader.entries:
         raise StcurateError(f"{stored.path}: num-samples is {size:,}, which is more than it holds.")
     indices = rng.sample(range(1, size + 1), min(size, max(MIN_LABELS, int(share * LABELS))))
     labels = {index: label for index in indices if (label := reader.label(index)) is not None}
