@@ -107,8 +107,8 @@ class Candidates:
                 yield partial(self._by_label, batch, guarded)
 
     def _by_pixels(self, asking: Indices, guarded: _Guarded) -> Pairs:
-        hits = search.nearest(self.vectors, asking, guarded.shifted, 0.65, probes=6)
-        return self._best(hits, guarded, 2, runners_up=0.4, needed=0.945, agreeing=False)
+        hits = search.nearest(self.vectors, asking, guarded.shifted, 0.8, probes=7)
+        return self._best(hits, guarded, 2, runners_up=0.5, needed=0.925, agreeing=False)
 
     def _by_near_label(self, asking: Indices, guarded: _Guarded) -> Pairs:
         theirs = self.words[guarded.samples]

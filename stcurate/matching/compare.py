@@ -65,7 +65,7 @@ def glance(pairs: Glance) -> tuple[Floats, Floats]:
 
     score, brightness, contrast, spread = likeness(np.arange(len(first)), frames)
     hopeful = np.flatnonzero(
-        (score > np.where(pairs.persist, 0.2, 0.4)) & (brightness < 8 + spread / 2) & (contrast < 0.6)
+        (score > np.where(pairs.persist, 0.15, 0.3)) & (brightness < 8 + spread / 2) & (contrast < 0.6)
     )
     for move in (np.zeros(4, np.float32), *_RETRIES):
         if not len(hopeful):
