@@ -187,4 +187,4 @@ def load(batches: Dataset[list[Part]], numbers: range, on: hardware.Hardware) ->
     ):
         if isinstance(parts, StcurateError):
             raise parts
-        yield [part._replace(images=part.images.to(on.device, non_blocking=True)) for part in parts]
+        yield [part._replace(images=hardware.sent(part.images, on.device)) for part in parts]

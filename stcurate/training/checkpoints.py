@@ -72,7 +72,7 @@ def read(path: Path) -> tuple[dict[str, Tensor], About]:
     try:
         check_format(path, int(metadata["stcurate_format"]))
         return tensors, msgspec.json.decode(metadata["about"], type=About)
-    except (KeyError, ValueError) as error:
+    except (KeyError, ValueError, msgspec.DecodeError) as error:
         raise StcurateError(f"{path}: not written by `stcurate train` ({error}).") from None
 
 

@@ -46,9 +46,23 @@ def choose(device: str = "auto", precision: str = "auto", workers: int | None = 
     return Hardware(chosen, _PRECISIONS.get(precision) or _fastest(chosen), max(workers, 0))
 
 
+def gpu_counts() -> dict[str, int]:
+    """By kind. CUDA's count alone also takes in GPUs whose driver is too old for this torch."""
+    cuda = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    return {"cuda": cuda, "mps": int(torch.backends.mps.is_available())}
+
+
+def _launched() -> bool:
+    return int(os.environ.get("WORLD_SIZE", 1)) > 1
+
+
 def _device(name: str) -> torch.device:
-    present = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    present = gpu_counts() | {"cpu": 1}
     kind, _, number = name.partition(":")
+    if _launched():  # no backend of torch.distributed takes MPS tensors, and NCCL wants a GPU for each
+        present["mps"] = 0
+        if kind == "mps" or (number and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > 1):
+            raise StcurateError(f"Several processes cannot share the device {name}. Leave out --device.")
     if kind == "auto":
         kind = next(kind for kind, count in present.items() if count)
     if kind not in present or not (number or "0").isdecimal():
@@ -68,16 +82,25 @@ def _fastest(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         major, _ = torch.cuda.get_device_capability(device)
         return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
-    native = any(torch.cpu.get_capabilities().get(flag) for flag in ("avx512_bf16", "amx_bf16"))
-    return torch.bfloat16 if device.type == "cpu" and native else torch.float32
+    return torch.bfloat16 if is_bfloat16_cpu(device) else torch.float32
+
+
+def is_bfloat16_cpu(device: torch.device) -> bool:
+    return device.type == "cpu" and any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
+
+
+def sent(tensor: Tensor, device: torch.device) -> Tensor:
+    """Torch promises only for CUDA that a copy which does not block is safe without synchronising."""
+    return tensor.to(device, non_blocking=device.type == "cuda")
 
 
 @contextmanager
 def joined(hardware: Hardware) -> Iterator[None]:
     """Join the other processes that torchrun started, if it did."""
-    ours = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not distributed.is_initialized()
+    ours = _launched() and not distributed.is_initialized()
     if ours:
-        distributed.init_process_group("nccl" if hardware.device.type == "cuda" else "gloo")
+        nccl = hardware.device.type == "cuda" and distributed.is_nccl_available()  # not on Windows
+        distributed.init_process_group("nccl" if nccl else "gloo")
     tuned, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
     try:
         yield

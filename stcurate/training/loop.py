@@ -18,7 +18,7 @@ from stcurate.training.methods import Method
 from stcurate.training.plan import Plan
 
 CLIP = 5.0
-LOG_EVERY = 50  # steps; the only times that the host waits for the device
+LOG_EVERY = 50  # steps; reading a loss makes the host wait for the device
 SAVE_SECONDS = 600  # at most this much work is lost to a kill
 
 

@@ -14,10 +14,8 @@ _DROPS = {"rotnet": (0.2, (0.3, 0.6, 0.8)), "moco": (0.1, (0.6, 0.8)), "constant
 def make(plan: Plan, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
     if plan.optimiser == "adam":
         return torch.optim.Adam(parameters, plan.rate, weight_decay=plan.weight_decay, fused=True)
-    if plan.optimiser == "sgd":
-        return torch.optim.SGD(
-            parameters, plan.rate, momentum=0.9, weight_decay=plan.weight_decay, fused=True
-        )
+    if plan.optimiser == "sgd":  # fused, it leaves its momentum uninitialised if float16 skips the first step
+        return torch.optim.SGD(parameters, plan.rate, momentum=0.9, weight_decay=plan.weight_decay)
     return torch.optim.Adadelta(parameters, plan.rate, rho=0.95, eps=1e-8, weight_decay=plan.weight_decay)
 
 

@@ -25,7 +25,7 @@ class _BiLstm(nn.Module):
         self.linear = nn.Linear(2 * size, size)
 
     def forward(self, frames: Tensor) -> Tensor:
-        with recurrent_precision():
+        with recurrent_precision(frames.device):
             states, _ = self.lstm(frames.float())
         mixed: Tensor = self.linear(states)
         return mixed
@@ -108,7 +108,7 @@ class _LstmDecoder(AttentionDecoder):
         self.cell = nn.LSTMCell(2 * size, size)
 
     def step(self, context: Tensor, token: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
-        with recurrent_precision():
+        with recurrent_precision(context.device):
             hidden, memory = self.cell(torch.cat([context, token], 1).float(), state)
         return hidden, memory
 

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from stcurate.training.alphabet import Alphabet
 from stcurate.training.augment import Shape
+from stcurate.training.hardware import is_bfloat16_cpu, sent
 from stcurate.training.plan import Plan
 
 Pair = int | tuple[int, int]
@@ -46,7 +47,7 @@ class Recogniser(nn.Module):
 
     def targets(self, labels: Sequence[str], device: torch.device) -> Tensor:
         """As long as the longest label needs. Further padding would change no loss, only its cost."""
-        return torch.tensor(self.alphabet.encode(labels)).to(device, non_blocking=True)
+        return sent(torch.tensor(self.alphabet.encode(labels)), device)
 
     def loss(self, logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """A sum, and the count that it is to be divided by."""
@@ -61,9 +62,10 @@ def as_input(images: Tensor, centred: bool) -> Tensor:
     return pixels / 127.5 - 1 if centred else pixels / 255
 
 
-def recurrent_precision() -> torch.autocast:
-    """Recurrent layers stay in float32 on CUDA: they are cheap, and older cuDNN has no bfloat16 for them."""
-    return torch.autocast("cuda", enabled=False)
+def recurrent_precision(device: torch.device) -> torch.autocast:
+    """Float32, except in a CPU's own bfloat16: oneDNN and older cuDNN lack the other recurrent kernels."""
+    asked = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
+    return torch.autocast(device.type, enabled=asked and is_bfloat16_cpu(device))
 
 
 def conv_norm(

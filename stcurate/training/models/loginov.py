@@ -44,7 +44,7 @@ class _GruDecoder(AttentionDecoder):
 
     def step(self, context: Tensor, token: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
         combined = self.combine(torch.cat([token, context], 1)).relu()
-        with recurrent_precision():
+        with recurrent_precision(context.device):
             return self.cell(combined.float(), state[0]), state[1]
 
 
