@@ -12,13 +12,13 @@ import xxhash
 from numpy.typing import NDArray
 
 from stcurate import progress
-from stcurate.errors import StcurateError
+from stcurate.errors import StcurateError, unknown
 from stcurate.store.builds import is_build, open_build
-from stcurate.store.datasets import StoredSet
+from stcurate.store.datasets import StoredSet, find_sets
 from stcurate.store.records import Reader
 from stcurate.training import guard, scoring
 from stcurate.training.alphabet import Alphabet, frames_needed
-from stcurate.training.dataset import main_split, select, sets_in
+from stcurate.training.dataset import benchmark, main_split, select
 from stcurate.training.plan import Plan, Protocol
 
 SYNTHETIC = ("mjsynth", "synthtext")
@@ -66,9 +66,23 @@ class Corpus:
     """The data of one run."""
 
     def __init__(self, folder: Path, plan: Plan, val: Path | None = None) -> None:
-        self.plan, self.found = plan, sets_in(folder)
+        self.plan, self.found = plan, _sets(folder)
+        others = _sets(val) if val else []
+        named = select(others, main_split(others, "val")) if val else []
         self.split = main_split(self.found, "train")
-        chosen = select(self.found, self.split, plan.sets or tuple(plan.weights))
+        if tests := self.found if self.split == "test" else [s for s in named if s.split == "test"]:
+            raise StcurateError(
+                f"{tests[0].path}: by its name this is a test set, so it is neither trained on nor used to "
+                "choose a checkpoint. Name other data, or rename the folder."
+            )
+        spared = {stored.path.resolve() for stored in named}  # --val may lie inside the training folder
+        free = [stored for stored in self.found if stored.path.resolve() not in spared]
+        if named and not any(stored.split == self.split for stored in free):
+            raise StcurateError(f"{folder}: has no training set besides those of --val.")
+        chosen = select(free, self.split, plan.sets or tuple(plan.weights))
+        present = {stored.name.lower() for stored in self.found if stored.split == self.split}
+        if absent := {*map(str.lower, plan.exclude)} - present - {*SYNTHETIC}:  # the presets name those
+            raise unknown("set", min(absent), present, "exclude")
         excluded = {*map(str.lower, plan.exclude)} - {*map(str.lower, plan.sets or plan.weights)}
         self.train = [
             s for stored in chosen if stored.name.lower() not in excluded and (s := Samples.all_of(stored))
@@ -78,11 +92,11 @@ class Corpus:
                 f"Nothing to train on: {', '.join(s.name for s in chosen)} hold no samples or are in "
                 f"exclude={list(plan.exclude)}. Name sets with --set sets=a,b."
             )
-        self.synthetic = (
-            self._all(select(self.found, self.split, SYNTHETIC)) if plan.pretrain == "synthetic" else []
-        )
         self.unlabeled = self._unlabeled()
-        self.val = self._validation(val)
+        self.val = self._validation(named, others)
+        left = {samples.stored: samples for samples in self.train}  # without what validation has taken
+        synthetic = self._all(select(free, self.split, SYNTHETIC)) if plan.pretrain == "synthetic" else []
+        self.synthetic = [left.get(samples.stored, samples) for samples in synthetic]
         self.digest = open_build(folder).info.digest if is_build(folder) else self._digest()
 
     @staticmethod
@@ -99,12 +113,9 @@ class Corpus:
             )
         return sets
 
-    def _validation(self, path: Path | None) -> list[Samples]:
-        others = sets_in(path) if path else []
-        own = [stored for stored in self.found if stored.split == "val" and self.split != "val"]
-        sets = select(others, main_split(others, "val")) if path else own
-        tests = [s for s in (*self.found, *others) if s.split == "test"]
-        guard.refuse_benchmarks(sets, tests)
+    def _validation(self, named: Sequence[StoredSet], beside: Sequence[StoredSet]) -> list[Samples]:
+        sets = named or [stored for stored in self.found if stored.split == "val" and self.split != "val"]
+        guard.refuse_benchmarks(sets, [s for s in (*self.found, *beside) if s.split == "test"])
         if held_out := self._all(sets):
             return held_out
         for number, samples in enumerate(self.train):
@@ -160,6 +171,11 @@ class Corpus:
                 "Most labels have characters outside the paper's set. Add --set charset=build to learn them."
             )
         return reports
+
+
+def _sets(folder: Path) -> list[StoredSet]:
+    """An LMDB whose path states no split is for training, unless it is a benchmark."""
+    return [s._replace(split=s.split or ("test" if benchmark(s) else "train")) for s in find_sets(folder)]
 
 
 def _screened(

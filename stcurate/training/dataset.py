@@ -17,6 +17,11 @@ from stcurate.store.records import Reader
 
 Data = Build | Path | str | None
 
+RUNS = Path("data/runs")
+# Baek's total pools these six. Other variants overlap them, and further test sets would change it.
+PAPER_SETS = ("iiit5k-3000", "svt-647", "ic13-1015", "ic15-2077", "svtp-645", "cute80-288")
+_BENCHMARKS = (*PAPER_SETS, "ic03-860", "ic03-867", "ic13-857", "ic15-1811")
+
 
 def folder_of(data: Data) -> Path:
     """With no path, the only build in `data/builds` is meant."""
@@ -26,6 +31,13 @@ def folder_of(data: Data) -> Path:
 def sets_in(folder: Path) -> list[StoredSet]:
     """An LMDB whose path states no split is for training."""
     return [stored._replace(split=stored.split or "train") for stored in find_sets(folder)]
+
+
+def benchmark(stored: StoredSet) -> str | None:
+    """The benchmark that a set is, by its name and its count: `SVT` with 647 samples is `svt-647`."""
+    name = stored.name.lower().replace("_", "-")
+    named = (known for known in _BENCHMARKS if name in (known, known.partition("-")[0]))
+    return next((known for known in named if known.endswith(f"-{len(Reader(stored.path))}")), None)
 
 
 def select(found: Sequence[StoredSet], split: str, names: Iterable[str] | str = ()) -> list[StoredSet]:

@@ -75,12 +75,16 @@ def load(preset: str | Path | None, overrides: Overrides = ()) -> Plan:
     if preset is not None and str(preset).lower().endswith(".toml"):
         table = settings.read_toml(Path(preset))
         name = table.pop("extends", None)
+    table = settings.overridden(table, overrides, Plan)
     if name is not None:
         known = presets()
         if str(name).lower() not in known:
             raise unknown("preset", str(name), known)
-        table = settings.merged(_settings_of(known[str(name).lower()]), table)
-    plan = settings.validated(settings.overridden(table, overrides, Plan), Plan, str(preset or "--set"))
+        inherited = _settings_of(known[str(name).lower()])
+        if "epochs" in table:  # the preset's steps would win over them
+            inherited.pop("steps", None)
+        table = settings.merged(inherited, table)
+    plan = settings.validated(table, Plan, str(preset or "--set"))
     if plan.pretrain in ("rotnet", "moco") and plan.model == "vitstr":
         raise StcurateError(f"pretrain={plan.pretrain} needs a convolutional model, which vitstr is not.")
     if plan.teacher and plan.method != "pseudo-label":

@@ -19,11 +19,10 @@ from stcurate.training.augment import Augmented
 from stcurate.training.batches import Feed, shares
 from stcurate.training.checkpoints import BEST, LAST, About
 from stcurate.training.corpus import Corpus, Samples, Screening
-from stcurate.training.dataset import Data, folder_of
+from stcurate.training.dataset import RUNS, Data, folder_of
 from stcurate.training.models import imagenet
 from stcurate.training.plan import Plan, load
 
-RUNS = Path("data/runs")
 INFO, LOCK = "run.json", ".lock"
 
 # What each pretext task changes in the plan. MoCo's batch is twice the recogniser's.
@@ -100,7 +99,7 @@ def train(
         progress.say(
             f"{plan.model}: {parameters:,} parameters, {len(alphabet.characters):,} characters, "
             f"{sum(map(len, corpus.train)):,} training and {sum(map(len, corpus.val)):,} validation samples, "
-            f"{plan.steps:,} steps on {on}."
+            f"{plan.steps:,} steps on {on}. Sets: {', '.join(s.stored.name for s in corpus.train)}."
         )
         return Trained(out, out / BEST, plan, parameters, sets, run.stages())
 

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from unittest.mock import Mock
 
 import cv2
 import pytest
@@ -17,7 +18,10 @@ from training.lmdbs import drawn, drawn_in_any_script, read, texts, tiny, write
 
 import stcurate
 from stcurate import images
-from stcurate.training import checkpoints, loop, plan
+from stcurate.training import checkpoints, hardware, loop, methods, models, plan
+from stcurate.training.alphabet import Alphabet
+from stcurate.training.batches import Part
+from stcurate.training.corpus import Corpus
 
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
 
@@ -71,6 +75,7 @@ def test_presets_are_listed_and_a_file_can_extend_one(cli, tmp_path):
         (["--set", "sets=S"], "No train set named s. Found: test/words, train/ST, train/my-data"),
         (["--set", "sets=STR"], "No train set named str"),
         (["--set", "exclude=st,my-data"], "Nothing to train on"),
+        (["--set", "exclude=my-dta"], "unknown set 'my-dta'. Did you mean 'my-data'"),
         (["--set", "weights.ST=1", "--set", "sets=ST,my-data"], "They differ in: my-data"),
         (["--set", "init=absent.safetensors"], "no such file"),
         (["--set", "model=vitstr", "--set", "image_size=[32,32]"], "too few"),
@@ -142,13 +147,15 @@ def test_an_unreadable_image_is_counted_and_does_not_end_the_run(cli, tmp_path):
     assert "Traceback" not in message
 
 
-@pytest.mark.parametrize("disguise", ["renamed", "re-encoded", "among others"])
+@pytest.mark.parametrize("disguise", ["renamed", "re-encoded", "trimmed", "among others"])
 def test_a_copy_of_a_benchmark_cannot_choose_checkpoints(cli, tree, tmp_path, disguise):
     data = shutil.copytree(tree, tmp_path / "data")
     labels, crops = read(data / "test" / "words")
     if disguise == "re-encoded":
         larger = (cv2.resize(images.decode(crop).pixels, None, fx=1.5, fy=1.5) for crop in crops)
         labels, crops = [label.swapcase() for label in labels], [images.encode_jpeg(p, 70) for p in larger]
+    if disguise == "trimmed":
+        crops = [images.encode_jpeg(images.decode(crop).pixels[2:, 3:], 90) for crop in crops]
     if disguise == "among others":
         labels, crops = labels + texts(100), crops + drawn(texts(100))
     write(data / "val" / "holdout", labels[::-1], crops[::-1])
@@ -156,6 +163,65 @@ def test_a_copy_of_a_benchmark_cannot_choose_checkpoints(cli, tree, tmp_path, di
     assert "holdout: this validation set holds the samples of the test set 'words'" in message
     # Other pictures of the same words are no copy.
     cli("train", data, "--val", write(tmp_path / "other", labels), "--out", tmp_path / "run", *tiny())
+
+
+def test_a_test_set_is_neither_trained_nor_validated_on(cli, tree, tmp_path):
+    options = ("--out", tmp_path / "run", *tiny())
+    shutil.copytree(tree / "test", tmp_path / "tests only" / "test")
+    cute = write(tmp_path / "mixed" / "CUTE80", ["a"] * 288, drawn(["a"]) * 288)
+    for data in ([tmp_path / "tests only"], [cute], [tree, "--val", cute]):
+        assert "this is a test set" in cli("train", *data, *options, code=2).err
+    write(tmp_path / "mixed" / "SVT", texts(10))  # not the 647
+    assert "Sets: SVT." in cli("train", tmp_path / "mixed", *options).err
+
+
+def test_validation_samples_are_trained_on_in_no_stage(cli, tmp_path):
+    for name in ("mjsynth", "synthtext", "mine"):
+        write(tmp_path / name, texts(10, name))
+    corpus = Corpus(tmp_path, plan.Plan(pretrain="synthetic"))
+    held_out, first, second = (
+        {(s.stored.name, index) for s in sets for index in s.indices}
+        for sets in (corpus.val, corpus.synthetic, corpus.train)
+    )
+    assert (len(held_out), len(first), len(second), held_out & (first | second)) == (3, 18, 27, set())
+    corpus = Corpus(tmp_path, plan.Plan(), val=tmp_path / "mine")
+    assert [samples.stored.name for samples in corpus.train] == ["mjsynth", "synthtext"]
+    assert "besides those of --val" in cli("train", tmp_path, "--val", tmp_path, code=2).err
+
+
+def test_epochs_replace_a_presets_steps():
+    assert plan.load("crnn-real", ["epochs=3"]).steps is None
+    assert plan.load("loginov", ["steps=3"]).steps == 3
+
+
+def test_a_first_step_that_overflows_float16_leaves_no_momentum():
+    settings = plan.Plan(scale=1 / 32, optimiser="sgd", charset="ab")
+    method = methods.Supervised(models.make(settings, Alphabet(settings)), settings)
+    learner = loop.Learner(method, settings, hardware.choose("cpu", "float16"))
+    learner.scaler = torch.amp.GradScaler("cpu", init_scale=2.0**60)
+    learner.step([Part(torch.zeros(1, 2, 32, 100, 3, dtype=torch.uint8), ["a", "b"], 2, [])], 0, 0.1)
+    assert learner.scaler.get_scale() == 2.0**59
+    assert not learner.optimiser.state
+
+
+def test_only_a_gpu_that_can_be_used_is_chosen(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)  # with a driver that is too old
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    assert hardware.choose().device.type == "mps"
+    for name in ("WORLD_SIZE", "LOCAL_WORLD_SIZE"):
+        monkeypatch.setenv(name, "2")
+    assert hardware.choose().device.type == "cpu"
+    for device in ("mps", "cuda:0"):
+        with pytest.raises(stcurate.StcurateError, match="cannot share"):
+            hardware.choose(device)
+
+
+def test_only_copies_to_cuda_do_not_block():
+    tensor = Mock()
+    for kind in ("cuda", "mps"):
+        hardware.sent(tensor, torch.device(kind))
+    assert [call.kwargs["non_blocking"] for call in tensor.to.call_args_list] == [True, False]
 
 
 def test_the_best_checkpoint_is_the_earliest_best_on_validation(tree, tmp_path, monkeypatch):
