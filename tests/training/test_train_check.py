@@ -21,6 +21,11 @@ from stcurate import images
 from stcurate.training.check import filters, sampling
 
 
+@pytest.fixture(autouse=True)
+def _elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture
 def check(cli, tmp_path):
     def run(data, code):
@@ -37,10 +42,20 @@ def verdicts(sources):
 
 
 def test_the_demo_build_passes(cli, tmp_path):
-    build = stcurate.demo(tmp_path).folder
-    printed = cli("train-check", build).out
+    build = stcurate.demo(tmp_path / "demo")
+    before = sorted(build.folder.rglob("*"))
+    printed = cli("train-check", build.folder).out
     assert "0 failed, 0 inconclusive" in printed.splitlines()[-1]
-    assert (build / "train-check.html").is_file()
+    assert sorted(build.folder.rglob("*")) == before
+    assert build.info.digest in (tmp_path / "data/runs/build-train-check.html").read_text(encoding="utf-8")
+
+
+def test_a_current_folder_that_cannot_be_written_does_not_cost_the_verdict(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    (tmp_path / "data").touch()
+    result = stcurate.train_check(write(tmp_path / "tiny", texts(5)))
+    assert result.verdict == "INCONCLUSIVE"
+    assert result.report.is_file()
 
 
 def test_the_real_build_passes_and_a_shuffled_source_among_sound_ones_is_named(
@@ -142,17 +157,16 @@ def test_what_a_trainer_cannot_load_fails(cli, check, tmp_path):
     assert "no data.mdb" in cli("train-check", tmp_path / "absent", code=2).err
 
 
-def test_mislabelled_samples_head_the_list_with_their_pictures(cli, tmp_path, monkeypatch):
+def test_mislabelled_samples_head_the_list_with_their_pictures(cli, tmp_path):
     labels = texts(150)
     wrong = {17: "<script>", 60: "=1+1", 111: "zebra"}
     data = write(
         tmp_path / "words", [wrong.get(n, label) for n, label in enumerate(labels, 1)], drawn(labels)
     )
-    monkeypatch.chdir(tmp_path)
     result = stcurate.train_check(data)
     assert result.ok
     assert {suspect.index for suspect in result.suspects[:3]} == set(wrong)
-    page = (tmp_path / "train-check.html").read_text(encoding="utf-8")
+    page = (tmp_path / "data/runs/words-train-check.html").read_text(encoding="utf-8")
     assert "&lt;script&gt;" in page
     assert "<script" not in page
     assert page.count("data:image/jpeg") == len(result.suspects)

@@ -21,6 +21,7 @@ class Suspect(msgspec.Struct):
 
 class TrainCheck(msgspec.Struct, kw_only=True):
     path: Path
+    digest: str | None  # of the build that was judged
     verdict: Verdict  # PASS only when some source passes and none fails
     seed: int
     sources: list[SourceReport]

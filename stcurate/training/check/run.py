@@ -1,9 +1,9 @@
 """`train_check`: sample, train, judge, and write the page."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile, mkdtemp
 
 import numpy as np
 import torch
@@ -11,14 +11,13 @@ from rapidfuzz.distance import Levenshtein
 
 from stcurate import progress
 from stcurate.errors import StcurateError
-from stcurate.store.builds import is_build
+from stcurate.store.builds import is_build, open_build
 from stcurate.training import hardware
 from stcurate.training.check import evidence, page, probe, sampling, verdicts
 from stcurate.training.check.evidence import Finding
 from stcurate.training.check.results import Suspect, TrainCheck
-from stcurate.training.dataset import Data, folder_of, sample_ids, sets_in
+from stcurate.training.dataset import RUNS, Data, folder_of, sample_ids, sets_in
 
-PAGE = "train-check.html"
 SUSPECTS = 12  # for each source
 CURVE_STEP = 20
 
@@ -28,7 +27,7 @@ def train_check(
 ) -> TrainCheck:
     """Judge whether each source of a build, an LMDB or a tree of LMDBs is fit to train on.
 
-    The page with the pictures goes to `report`: by default into the build, or else the current folder.
+    The page with the pictures goes to `report`: by default into `data/runs`, never into the data.
     """
     folder = folder_of(data)
     found = sets_in(folder)
@@ -36,8 +35,7 @@ def train_check(
     sets = [s for s in found if s.split in ("train", "val")] or [s for s in found if s.split == "test"]
     if not sets:
         raise StcurateError(f"{folder}: holds no labelled set, so there is nothing to train on.")
-    inside = is_build(folder) and os.access(folder, os.W_OK)
-    report = Path(report) if report else folder / PAGE if inside else Path(PAGE)
+    report = Path(report) if report else _writable(RUNS) / f"{folder.resolve().name}-train-check.html"
     page.check_ours(report)
     on = hardware.choose(device)
 
@@ -52,6 +50,7 @@ def train_check(
     given = {source.verdict for source in reports}
     result = TrainCheck(
         path=folder,
+        digest=open_build(folder).info.digest if is_build(folder) else None,
         verdict="FAIL" if "FAIL" in given else "PASS" if "PASS" in given else "INCONCLUSIVE",
         seed=seed,
         sources=reports,
@@ -64,6 +63,16 @@ def train_check(
     )
     page.write(result, sets)
     return result
+
+
+def _writable(folder: Path) -> Path:
+    """`folder`, or a temporary one: a read-only disk should not cost the verdict."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except OSError:
+        return Path(mkdtemp(prefix="stcurate-"))
+    return folder
 
 
 @contextmanager
