@@ -33,7 +33,7 @@ def main(case, steps=1500, *overrides):
         start = time.process_time()
         run = stcurate.train(data, overrides=[*settings, *overrides], out=Path(scratch, "run"))
         seconds = time.process_time() - start
-        score = stcurate.evaluate(run.out, data).total
+        score = stcurate.eval(run.out, data).total
     print(f"{case}: {run.parameters:,} parameters, {steps} steps in {seconds:.0f} core-seconds")
     print(f"{score.correct} of {score.samples} words right: {score.accuracy:.1f}%")
 

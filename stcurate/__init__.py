@@ -28,7 +28,7 @@ _HOMES = {
     "check": "review.checks",
     "demo": "drawn.tour",
     "diff": "review.diffs",
-    "evaluate": "training.evaluation",
+    "eval": "training.evaluation",
     "export": "exporting.run",
     "fetch": "fetching.run",
     "lock": "review.locks",
@@ -67,7 +67,7 @@ if TYPE_CHECKING:
     from stcurate.training.check.run import train_check as train_check
     from stcurate.training.dataset import CropDataset as CropDataset
     from stcurate.training.evaluation import Evaluation as Evaluation
-    from stcurate.training.evaluation import evaluate as evaluate
+    from stcurate.training.evaluation import eval as eval
     from stcurate.training.run import Trained as Trained
     from stcurate.training.run import train as train
 else:

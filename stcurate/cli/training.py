@@ -29,7 +29,7 @@ def train_check(
     build: Data = None,
     seed: Annotated[int, Option(min=0, max=1 << 31, help="Of the sampling and the training.")] = 0,
     report: Annotated[
-        Path | None, Option(metavar="FILE", help="The page with pictures. By default train-check.html.")
+        Path | None, Option(metavar="FILE", help="The page with pictures. By default in data/runs.")
     ] = None,
     device: Device = "auto",
     json: Json = False,
@@ -169,7 +169,7 @@ def evaluate(
     json: Json = False,
 ) -> None:
     """Score a checkpoint on the benchmarks, beside the published figures."""
-    result = stcurate.evaluate(
+    result = stcurate.eval(
         checkpoint,
         build,
         split=split,
@@ -189,7 +189,8 @@ def evaluate(
 def _print_scores(result: "stcurate.Evaluation") -> None:
     from stcurate.training.scoring import DESCRIPTIONS
 
-    print(f"Protocol: {result.protocol} ({DESCRIPTIONS[result.protocol]}). Split: {result.split}.")
+    print(f"Data: {result.data}, split {result.split}.")
+    print(f"Protocol: {result.protocol} ({DESCRIPTIONS[result.protocol]}).")
     scores = [*result.sets, result.total]
     compared = any(score.published for score in scores)
     rows = (

@@ -15,14 +15,19 @@ from stcurate.training import batches, checkpoints, hardware, scoring
 from stcurate.training import plan as plans
 from stcurate.training.augment import Augmented
 from stcurate.training.corpus import Samples
-from stcurate.training.dataset import Data, folder_of, main_split, sample_ids, select, sets_in
+from stcurate.training.dataset import (
+    PAPER_SETS,
+    Data,
+    benchmark,
+    folder_of,
+    main_split,
+    sample_ids,
+    select,
+    sets_in,
+)
 from stcurate.training.models import Recogniser
 
 BATCH = 64
-# The papers' total pools these six. Other variants overlap them, and further test sets would change it.
-PAPER_SETS = ("iiit5k-3000", "svt-647", "ic13-1015", "ic15-2077", "svtp-645", "cute80-288")
-# The same benchmarks, as other trainers' downloads name them.
-_ALIASES = {"iiit5k": "iiit5k-3000", "svt": "svt-647", "svtp": "svtp-645", "cute80": "cute80-288"}
 
 
 class Prediction(msgspec.Struct):
@@ -48,6 +53,7 @@ class Score(msgspec.Struct):
 
 class Evaluation(msgspec.Struct):
     checkpoint: Path
+    data: Path
     preset: str | None
     changed: list[str]  # the settings in which the run differs from its preset
     protocol: str
@@ -58,7 +64,7 @@ class Evaluation(msgspec.Struct):
     predictions: Path
 
 
-def evaluate(
+def eval(
     checkpoint: Path | str,
     data: Data = None,
     *,
@@ -80,7 +86,12 @@ def evaluate(
     found = sets_in(folder)
     split = split or main_split(found, "test", "val")
     chosen = [Samples.all_of(stored) for stored in select(found, split, sets)]
-    chosen.sort(key=lambda s: (*PAPER_SETS, _benchmark(s)).index(_benchmark(s)))
+    names = {samples.stored.name: benchmark(samples.stored) for samples in chosen}
+    chosen.sort(key=lambda s: (*PAPER_SETS, names[s.stored.name]).index(names[s.stored.name]))
+    if split != "test" and folder.resolve() == Path(about.data):
+        progress.say(
+            f"warning: the run has seen its {split} data, so this score flatters it. Name a test set."
+        )
     if protocol != "exact" and scoring.is_blind([label for samples in chosen for label in samples.labels()]):
         progress.say(f"warning: '{protocol}' ignores many of these labels' letters. Use --protocol exact.")
     predictions = Path(predictions or checkpoint.with_name(f"{checkpoint.stem}-{split}-predictions.jsonl"))
@@ -97,13 +108,13 @@ def evaluate(
         msgspec.json.Encoder().encode_lines(row for part in rows.values() for row in part)
     )
 
-    names = {samples.stored.name: _benchmark(samples) for samples in chosen}
-    pooled = [name for name in names if names[name] in PAPER_SETS] or list(names)
-    whole = sorted(names[name] for name in pooled) == sorted(PAPER_SETS)
+    pooled = [name for name in rows if names[name] in PAPER_SETS] or list(rows)
+    whole = tuple(names[name] for name in pooled) == PAPER_SETS
     total = [row for name in pooled for row in rows[name]]
     now = asdict(about.plan)
     return Evaluation(
         checkpoint,
+        folder,
         about.preset,
         [key for key, value in asdict(paper).items() if value not in (now[key], None) and key != "seed"],
         protocol,
@@ -113,13 +124,6 @@ def evaluate(
         pooled,
         predictions,
     )
-
-
-def _benchmark(samples: Samples) -> str:
-    """The name of the paper's benchmark that a set is, provided that it has that benchmark's count."""
-    name = samples.stored.name.lower().replace("_", "-")
-    name = _ALIASES.get(name, name)
-    return name if name.endswith(f"-{len(samples)}") else ""
 
 
 def _check_ours(path: Path) -> None:

@@ -76,6 +76,15 @@ def test_the_table_stands_beside_the_published_row(cli, run, few_words, tmp_path
     assert "published" not in cli("eval", run, tmp_path, "--protocol", "exact", "--sets", "cute80").out
 
 
+def test_a_score_on_data_that_the_run_has_seen_says_so(cli, run, few_words, tmp_path):
+    result = cli("eval", run)
+    assert f"Data: {few_words.resolve()}, split val." in result.out
+    assert "has seen its val data" in result.err
+    other = write(tmp_path / "other", ["else"])
+    assert "has seen" not in cli("eval", run, other).err
+    assert stcurate.eval(run, other).total.samples == 1
+
+
 def test_bad_checkpoints_and_destinations_are_refused(cli, run, tmp_path):
     tensors, metadata = checkpoints.read_tensors(run / "best.safetensors")
     save_file(tensors, tmp_path / "newer.safetensors", metadata | {"stcurate_format": "2"})
