@@ -18,7 +18,7 @@ from stcurate.store.datasets import StoredSet, find_sets
 from stcurate.store.records import Reader
 from stcurate.training import guard, scoring
 from stcurate.training.alphabet import Alphabet, frames_needed
-from stcurate.training.dataset import benchmark, main_split, select
+from stcurate.training.dataset import benchmark, counted, main_split, select
 from stcurate.training.plan import Plan, Protocol
 
 SYNTHETIC = ("mjsynth", "synthtext")
@@ -34,7 +34,7 @@ class Samples:
 
     @classmethod
     def all_of(cls, stored: StoredSet) -> "Samples":
-        return cls(stored, np.arange(1, len(Reader(stored.path)) + 1, dtype=np.int32))
+        return cls(stored, np.arange(1, counted(Reader(stored.path)) + 1, dtype=np.int32))
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -118,6 +118,8 @@ class Corpus:
         guard.refuse_benchmarks(sets, [s for s in (*self.found, *beside) if s.split == "test"])
         if held_out := self._all(sets):
             return held_out
+        if named:
+            raise StcurateError(f"{named[0].path}: holds no samples. Name another --val.")
         for number, samples in enumerate(self.train):
             order = np.random.default_rng(0).permutation(samples.indices)
             count = min(len(order) // 10, MAX_HELD_OUT)
@@ -145,6 +147,8 @@ class Corpus:
         for samples in (*self.train, *self.synthetic):
             for label in samples.labels():
                 characters.update(label.lower() if self.plan.lowercase else label)
+        if not characters:
+            raise StcurateError(f"{self.train[0].stored.path}: all labels are empty. Name labelled data.")
         return Alphabet(self.plan, sorted(characters))
 
     def protocol(self) -> Protocol:

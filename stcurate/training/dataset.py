@@ -33,6 +33,15 @@ def sets_in(folder: Path) -> list[StoredSet]:
     return [stored._replace(split=stored.split or "train") for stored in find_sets(folder)]
 
 
+def counted(reader: Reader) -> int:
+    """`num-samples`, where memory can safely be set aside by it."""
+    if (count := len(reader)) > reader.entries:
+        raise StcurateError(
+            f"{reader.path}: num-samples is {count:,}, more than it holds. `stcurate check` lists all faults."
+        )
+    return count
+
+
 def benchmark(stored: StoredSet) -> str | None:
     """The benchmark that a set is, by its name and its count: `SVT` with 647 samples is `svt-647`."""
     name = stored.name.lower().replace("_", "-")

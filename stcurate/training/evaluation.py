@@ -86,9 +86,11 @@ def eval(
     found = sets_in(folder)
     split = split or main_split(found, "test", "val")
     chosen = [Samples.all_of(stored) for stored in select(found, split, sets)]
+    if not any(chosen):
+        raise StcurateError(f"{chosen[0].stored.path}: holds no samples to score. Name other data.")
     names = {samples.stored.name: benchmark(samples.stored) for samples in chosen}
     chosen.sort(key=lambda s: (*PAPER_SETS, names[s.stored.name]).index(names[s.stored.name]))
-    if split != "test" and folder.resolve() == Path(about.data):
+    if split in ("train", "val") and folder.resolve() == Path(about.data):
         progress.say(
             f"warning: the run has seen its {split} data, so this score flatters it. Name a test set."
         )

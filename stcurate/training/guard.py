@@ -17,6 +17,7 @@ from stcurate.matching.search import Indices
 from stcurate.review.scan import Records
 from stcurate.store.datasets import StoredSet
 from stcurate.store.records import Reader
+from stcurate.training.dataset import counted
 
 SAMPLED = 200  # of each set
 MAX_SHARE = 0.25  # a few leaks are `check`'s business; this much is a copy
@@ -39,7 +40,7 @@ def refuse_benchmarks(validation: Sequence[StoredSet], tests: Sequence[StoredSet
         return
     sets = [*tests, *validation]
     readers = [Reader(stored.path) for stored in sets]
-    counts = [len(reader) for reader in readers]
+    counts = [counted(reader) for reader in readers]
     labels = [r.label(i + 1) for r, count in zip(readers, counts, strict=True) for i in range(count)]
     owner = np.repeat(np.arange(len(sets)), counts)
     is_test, words = owner < len(tests), fold_labels(labels)[0]

@@ -11,6 +11,7 @@ import time
 from unittest.mock import Mock
 
 import cv2
+import lmdb
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -187,6 +188,19 @@ def test_validation_samples_are_trained_on_in_no_stage(cli, tmp_path):
     corpus = Corpus(tmp_path, plan.Plan(), val=tmp_path / "mine")
     assert [samples.stored.name for samples in corpus.train] == ["mjsynth", "synthtext"]
     assert "besides those of --val" in cli("train", tmp_path, "--val", tmp_path, code=2).err
+
+
+def test_data_with_nothing_to_learn_or_score_is_refused(cli, tree, tmp_path):
+    empty, blank = write(tmp_path / "empty", []), write(tmp_path / "blank", [""] * 10, drawn(texts(10)))
+    with lmdb.open(str(wild := write(tmp_path / "wild", texts(3)))) as env, env.begin(write=True) as txn:
+        txn.put(b"num-samples", b"99999999999")
+    options = ("--out", tmp_path / "run", *tiny())
+    assert "all labels are empty" in cli("train", blank, *options, code=2).err
+    assert "more than it holds" in cli("train", wild, *options, code=2).err
+    assert "holds no samples" in cli("train", tree, "--val", empty, *options, code=2).err
+    assert "more than it holds" in cli("train", tree, "--val", wild, *options, code=2).err
+    cli("train", tree, *options)
+    assert "holds no samples" in cli("eval", tmp_path / "run", empty, code=2).err
 
 
 def test_epochs_replace_a_presets_steps():

@@ -17,6 +17,7 @@ from stcurate.images import Pixels
 from stcurate.store.datasets import StoredSet
 from stcurate.store.records import Reader
 from stcurate.training.check import filters, probe
+from stcurate.training.dataset import counted
 
 CROPS, MIN_CROPS = 16_000, 400  # decoded: in all, and at least for each set
 LABELS, MIN_LABELS = 400_000, 10_000  # put through other trainers' filters, likewise
@@ -73,10 +74,8 @@ def load(sets: Sequence[StoredSet], seed: int) -> list[Source]:
 
 def _sample(source: Source, stored: StoredSet, share: float, rng: Random) -> None:
     reader, split = Reader(stored.path), str(stored.split)
-    size = source.sizes[split] = len(reader)
+    size = source.sizes[split] = counted(reader)
     seen = source.seen[split] = Counter()
-    if size > reader.entries:
-        raise StcurateError(f"{stored.path}: num-samples is {size:,}, which is more than it holds.")
     indices = rng.sample(range(1, size + 1), min(size, max(MIN_LABELS, int(share * LABELS))))
     labels = {index: label for index in indices if (label := reader.label(index)) is not None}
     if not labels:
