@@ -21,16 +21,14 @@ from stcurate.detection.weights import CONFIG_FILE
 from stcurate.detection.words import Frames
 from stcurate.errors import StcurateError
 from stcurate.images import Pixels
-from stcurate.training.hardware import choose
+from stcurate.training.hardware import choose, gpu_counts
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
 def gpus(device: str) -> tuple[str, int]:
     """The kind of device that the setting means here, and how many GPUs that is."""
-    # The count alone also takes in GPUs whose driver is too old for this torch.
-    cuda = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    counts = {"cuda": cuda, "mps": int(torch.backends.mps.is_available())}
+    counts = gpu_counts()
     if device == "auto":
         device = next((kind for kind, count in counts.items() if count), "cpu")
     if counts.get(device) == 0:

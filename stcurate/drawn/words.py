@@ -67,6 +67,9 @@ def draw_word(text: str, rng: Random) -> Image.Image:
     x, bold, gap = float(size), rng.random() < 0.4, rng.uniform(0, 0.12)
     for character in text:
         y = size + rng.uniform(-0.07, 0.07) * size
+        if character == "É":  # the font has only its two parts
+            character = "E"
+            draw.text((x + size / 8, y - size / 5), "´", font=font, fill=255, stroke_width=int(bold))
         draw.text((x, y), character, font=font, fill=255, stroke_width=int(bold))
         x += font.getlength(character) + bold + size * (gap + rng.uniform(0, 0.16))
     slant, tilt = rng.uniform(-0.2, 0.2), rng.uniform(-0.15, 0.15) * size / x

@@ -111,8 +111,10 @@ def _overlapping(
 
 def _guard_photos(rows: pd.DataFrame, ranks: Ranks, alive: Mask, original: Indices) -> None:
     """A photo with words of a benchmark, test or validation set gives none to a less protected split."""
-    leaked = (rows["reason"] == "leak").to_numpy() & ~rows["precut"].to_numpy()
-    # A leak shows that its photo holds the crop that it repeats, even where that was published pre-cut.
+    # A pre-cut crop's photo is unknown, until a leak shows which one holds it. Where both photos are known
+    # and differ, they only share a logo or a watermark, and the other words stay.
+    precut = rows["precut"].to_numpy()
+    leaked = (rows["reason"] == "leak").to_numpy() & ~precut & precut[original]
     holding = np.flatnonzero(alive & (leaked | (kept(rows) & (ranks < RANKS["train"]))))
     held = np.where(leaked[holding], original[holding], holding)
     order = np.argsort(ranks[held], kind="stable")

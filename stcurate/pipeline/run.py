@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 import pandas as pd
+import pyarrow as pa
 
 from stcurate import __version__, hashing, progress
 from stcurate.adapters.base import Part
@@ -145,6 +146,7 @@ def _screen_and_split(
     screen(rows, parts, recipe)
     remarks = [*plan.notes, *notes.benchmark_notes(rows, parts)]
     crops = cut(rows, parts, recipe, engine, cache)
+    pa.default_memory_pool().release_unused()  # it would hold on to the peak of parsing
     screen_sizes(rows, parts, recipe)
     if cache and recipe.match.finds_all_leaks:
         unite_photos(rows, parts, crops, engine)

@@ -262,3 +262,13 @@ def test_much_repeated_crops_do_not_all_end_in_validation(cli, tmp_path):
         "train/mine": 18,
         "val/mine": 2,
     }
+
+
+def test_a_logo_on_two_photos_costs_only_itself(cli, tmp_path):
+    photo, words = draw_scene(["Logo", "Garage"], Random(0))
+    other, (spot, _) = draw_scene(["Logo", "Cinema"], Random(1))
+    other.paste(photo.crop([words[0].quad[n] for n in (0, 1, 4, 5)]), (spot.x, spot.y))
+    write_scene(tmp_path / "ours", photo, words)
+    write_scene(tmp_path / "theirs", other, [words[0]._replace(x=spot.x, y=spot.y)])
+    cli("build", "--from", tmp_path / "ours", "--against", tmp_path / "theirs", "--out", tmp_path / "out")
+    assert read_manifest(tmp_path / "out")["reason"].dropna().tolist() == ["leak"]

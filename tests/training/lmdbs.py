@@ -6,6 +6,7 @@ from random import Random
 
 import cv2
 import numpy as np
+import pytest
 
 from stcurate import images
 from stcurate.drawn.words import draw_word, random_text
@@ -29,6 +30,7 @@ def drawn(labels, seed=0):
 
 def drawn_in_any_script(labels, seed=0):
     """With OpenCV's fonts, which the probe's warm-up never sees."""
+    pytest.importorskip("cv2", minversion="5")
     rng, crops = Random(seed), []
     for label in labels:
         canvas = np.full((64, 60 + 40 * len(label), 3), rng.randrange(150, 256), np.uint8)

@@ -56,8 +56,9 @@ def read_texts(files: Sequence[Path], spec: Input) -> Sidecars | None:
     if any(map(is_outlines, sample)):
         padded = [line for line in sample if _rest(line).strip(",") and line.endswith(",")]
         if 2 * len(padded) >= len(sample) > 1 and spec.format != "plain":
+            file = next(file for file, found in zip(files, samples, strict=False) if padded[0] in found)
             raise AnnotationError(
-                f"{files[0].parent}: most lines end in a comma, as a spreadsheet leaves them: "
+                f"{file}: most lines end in a comma, as a spreadsheet leaves them: "
                 f"{padded[0][:80]!r}. Remove those, or add --format plain to keep them in the labels."
             )
         what, dialect = _dialect([line for line in sample if _QUAD.match(line)], spec)
