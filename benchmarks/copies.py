@@ -11,7 +11,7 @@ MARGIN = 0.15  # of the height, in or out, on each side
 
 
 def from_crop(crop: Image.Image, rng: Random) -> tuple[Image.Image, Image.Image]:
-    """Two boxes around a pre-cut word. It has no surroundings, so each side is trimmed on one or the other."""
+    """Two boxes around a pre-cut word. With no surroundings to add, each side is trimmed on one of them."""
     moves = [rng.uniform(-MARGIN, MARGIN) for _ in range(4)]
     height = crop.height / (1 + max(moves[1], 0) + max(moves[3], 0))
     trims = [min(round(abs(move) * height), crop.width // 4) for move in moves]

@@ -70,9 +70,7 @@ def main(data):
     }
     for name, training in sets.items():
         benchmark = [sample for other, samples in sets.items() if other != name for sample in samples]
-        print(
-            f"false alarms: {leaks(training, benchmark)} of {len(training):,} {name} crops, against the others"
-        )
+        print(f"false alarms: {leaks(training, benchmark)} of {len(training):,} {name} crops")
 
 
 if __name__ == "__main__":

@@ -73,7 +73,7 @@ def main():
             seconds, memory = min(runs)
             ratio = seconds / min(results["stcurate"])[0]
             print(
-                f"{kind} ×{options.times}  {name:<12} {seconds:7.2f} s  {ratio:5.2f}× stcurate  {memory:>6,} MB",
+                f"{kind} ×{options.times}  {name:<12} {seconds:7.2f} s  {ratio:5.2f}×  {memory:>6,} MB",
                 flush=True,
             )
     shutil.rmtree(out, ignore_errors=True)

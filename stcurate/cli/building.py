@@ -131,4 +131,6 @@ def _print_stats(result: "stcurate.Stats") -> None:
 
 
 def _print_next(build: Path) -> None:
-    print(f"Next: stcurate stats {shlex.quote(str(build))}")
+    print(f"Next: open {build / 'report.html'}, or run")
+    for command in ("stats", "view", "train-check"):
+        print(f"  stcurate {command} {shlex.quote(str(build))}")

@@ -43,13 +43,16 @@ def svt(easel: Easel) -> None:
 def iiit5k(easel: Easel) -> None:
     from scipy.io import savemat
 
-    for part in ("train", "test"):
+    for part in ("test", "train"):
         entries = []
-        for number, text in enumerate([*easel.texts(part), "A/C"], 1):
+        for number, text in enumerate([*easel.texts(part), "A/C", "Hosting"], 1):
             name = f"{part}/{1000 - number // 3}_{number % 3 + 1}.png"  # not in the order of their names
             easel.crop(f"IIIT5K/{name}", text, mode="L" if number % 20 == 0 else "RGB")
             easel.write(f"case-sensitive/iiit5k_{part}/label/{number}.txt", text)
             entries.append((name, "".join(filter(str.isalnum, text))))
+        if part == "train":  # as in the real one, a test crop is in training too, with another box
+            leak = next(image for drawn, image in easel.drawn if drawn == text)
+            leak.crop((2, 1, leak.width - 1, leak.height)).save(easel.path(f"IIIT5K/{name}"))
         table = np.array([entries], dtype=[("ImgName", object), ("chars", object)])
         savemat(easel.path(f"IIIT5K/{part}CharBound.mat"), {f"{part}CharBound": table})
 
