@@ -109,7 +109,7 @@ def _orientation(image: Image.Image) -> int:
     if "exif" not in image.info:
         return 1
     try:
-        turn = image.getexif().get(_ORIENTATION)
+        turn = image.getexif().get(_ORIENTATION, 1)
     except (SyntaxError, ValueError, TypeError, struct.error):  # broken metadata on sound pixels
         return 1
     return int(turn) if turn in range(1, 9) else 1

@@ -129,7 +129,7 @@ def _find(name: str, folder: Path) -> Path:
 def _resolved(file: Path, children: tuple[Path, ...]) -> Table:
     if file.resolve() in children or len(children) >= MAX_EXTENDS:
         raise StcurateError(f"{file}: `extends` runs in a circle, or through over {MAX_EXTENDS} recipes.")
-    table = {"name": file.stem, "description": ""} | read_toml(file)
+    table: Table = {"name": file.stem, "description": ""} | read_toml(file)
     recipe = validated(table, Recipe, str(file))
     for own in table.get("inputs", ()):
         own["path"] = str(file.parent / Path(own["path"].replace("\\", "/")).expanduser())
