@@ -2,9 +2,9 @@ import os
 import shutil
 
 import pytest
-from review.data import HOSTILE, own_data
 
 import stcurate
+from review.data import HOSTILE, own_data
 
 
 @pytest.fixture(scope="session")

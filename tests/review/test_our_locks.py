@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 from PIL import Image, ImageDraw, ImageFont
-from review.data import encoded
 from xxhash import xxh3_64_hexdigest
 
 import stcurate
+from review.data import encoded
 
 LOCKS = Path(__file__).parents[2] / "manifests" / "locks"
 UPDATE = os.environ.get("STCURATE_UPDATE_LOCKS") == "1"

@@ -1,10 +1,10 @@
 import json
 from collections import Counter
 
-from review.data import samples, write_lmdb
 from support import opened
 
 import stcurate
+from review.data import samples, write_lmdb
 
 
 def test_stats_of_a_tree(cli, tmp_path):

@@ -7,13 +7,13 @@ from urllib.parse import urlsplit
 import numpy as np
 import pytest
 from PIL import Image
-from review.data import HOSTILE, own_data, samples, texts, word, write_lmdb
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.expected_conditions import staleness_of
 from selenium.webdriver.support.ui import Select, WebDriverWait
 from support import difference, opened
 
 import stcurate
+from review.data import HOSTILE, own_data, samples, texts, word, write_lmdb
 
 
 def get(url, target, **headers):
