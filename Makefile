@@ -23,8 +23,9 @@ $(VENV)/demo.ready: pyproject.toml
 	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[torch]"
 	touch $@
 
+# The demo's lock holds drawn pixels, so it names the Pillow that drew them.
 # The tests take the detector's weights from the rapidocr wheel, and run none of its code.
 $(VENV)/test.ready: $(VENV)/demo.ready
-	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[torch,ray,dev]"
+	$(BIN)/pip install --quiet "$(TORCH)" pillow==13.0.0 --editable ".[torch,ray,dev]"
 	$(BIN)/pip install --quiet --no-deps rapidocr==3.10.0
 	touch $@

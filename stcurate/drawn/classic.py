@@ -52,7 +52,8 @@ def iiit5k(easel: Easel) -> None:
             entries.append((name, "".join(filter(str.isalnum, text))))
         if part == "train":  # as in the real one, a test crop is in training too, with another box
             leak = next(image for drawn, image in easel.drawn if drawn == text)
-            leak.crop((2, 1, leak.width - 1, leak.height)).save(easel.path(f"IIIT5K/{name}"))
+            easel.drawn[-1] = text, leak.crop((2, 1, leak.width - 1, leak.height))
+            easel.drawn[-1][1].save(easel.path(f"IIIT5K/{name}"))
         table = np.array([entries], dtype=[("ImgName", object), ("chars", object)])
         savemat(easel.path(f"IIIT5K/{part}CharBound.mat"), {f"{part}CharBound": table})
 
