@@ -67,7 +67,8 @@ def write(
                 yield from crops.places(chunk := slots[at[start : start + (1 << 13)]]).read()
                 advance(len(chunk))
 
-        apart = np.ones(len(crops.entries), bool)
+        apart = np.zeros(len(crops.entries), bool)  # unselected crops can far outweigh the build itself
+        apart[slots[(slots >= 0) & (rows["reason"] != "not_selected").to_numpy()]] = True
         for stored, at in members:
             folder = (out if stored in same else staging) / stored.folder
             if stored not in same:
