@@ -26,20 +26,48 @@ def test_every_command_has_the_options_that_it_is_shown_with(words):
     assert command.make_context(words[0], words[1:]).params
 
 
-def test_the_readmes_three_jobs_run(cli, corpus, drawn_build, tmp_path, monkeypatch):
-    """On drawn data. `fetch` needs the network, and `train-check` has tests of its own."""
+def can_run(words):
+    """Not what needs the network, weights or Ray, serves until stopped, or takes half a minute."""
+    slow_or_needy = {"fetch", "view", "train-check", "ray", "my_photos/", "real-u"}
+    return slow_or_needy.isdisjoint(words) and "real-lu" not in " ".join(words)
+
+
+@pytest.fixture
+def a_users_folder(corpus, drawn_build, tmp_path, monkeypatch):
+    """Every file that the manual's commands name, made from drawn data."""
     monkeypatch.chdir(tmp_path)
     shutil.copytree(corpus.raw, "data/raw")
-    shutil.copytree(drawn_build.path / "lmdb", "downloaded")
-    for name, source in (("labels", "cute80"), ("test", "svtp")):
-        labels = sorted(Path("data/raw", source).glob("*/label/*.txt"))
-        lines = [f"{file.parent.parent}/IMG/{file.stem}.jpg\t{file.read_text()}\n" for file in labels]
-        Path(f"{name}.tsv").write_text("".join(lines))
-    for words in commands(ROOT / "README.md"):
-        if words[0] not in ("fetch", "train-check"):
-            cli(*words)
-    assert Path("data/builds/real-l/report.html").exists()
-    assert len(list(Path("parseq-data").glob("**/data.mdb"))) == 3
+    for name in ("data/builds/real-l", "data/builds/signs", "build-main", "build-branch"):
+        shutil.copytree(drawn_build.path, name)
+    trees = {"downloaded": "", "data_lmdb_release": "", "my_lmdb": "train/svt"}
+    for name, part in (trees | dict.fromkeys(("benchmarks", "downloads/benchmarks"), "test")).items():
+        shutil.copytree(drawn_build.path / "lmdb" / part, name)
+    lists = {
+        "labels.tsv": "cute80",
+        "shop/labels.txt": "cute80",
+        "test.tsv": "svtp",
+        "our_test_set.txt": "svtp",
+    }
+    for name, source in lists.items():
+        labels = sorted((tmp_path / "data/raw" / source).glob("*/label/*.txt"))
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text("".join(f"{f.parents[1]}/IMG/{f.stem}.jpg\t{f.read_text()}\n" for f in labels))
+    for name in ("mine.toml", "signs.toml"):
+        Path(name).write_text('name = "real-l"\nextends = "real-l"')
+
+
+@pytest.mark.usefixtures("a_users_folder")
+@pytest.mark.parametrize("page", [p for p in PAGES if any(map(can_run, commands(p)))], ids=lambda p: p.name)
+def test_the_commands_of_a_page_run_in_order(cli, drawn_build, page):
+    for words in filter(can_run, commands(page)):
+        if words[0] == "train":
+            pytest.importorskip("torch")
+            if not Path(words[1]).exists():
+                shutil.copytree(drawn_build.path, words[1])
+            words += ["--set", "steps=2", "--set", "scale=0.0625", "--set", "batch=11"]
+        if words == ["stats"]:  # it means the only build
+            shutil.rmtree("data/builds/signs")
+        assert cli(*words).out
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
