@@ -34,7 +34,7 @@ Paths = Path | str | Sequence[Path | str]
 
 
 def build(
-    recipe: Recipe | Path | str | None = None,
+    recipe: Path | str | None = None,
     *,
     raw: Path | str = "data/raw",
     out: Path | str | None = None,
@@ -62,30 +62,29 @@ def build(
 
         out = BUILDS / of_build(Path(own[0].path))
     own += [Input(path=str(path), split="test") for path in _listed(against)]
-    if not isinstance(recipe, Recipe):
-        recipe = load_recipe(recipe or "custom", overrides)
-    recipe = msgspec.structs.replace(recipe, inputs=_read_as([*recipe.inputs, *own], read_as or {}))
-    out = Path(out or BUILDS / recipe.name)
+    resolved = load_recipe(recipe or "custom", overrides)
+    resolved = msgspec.structs.replace(resolved, inputs=_read_as([*resolved.inputs, *own], read_as or {}))
+    out = Path(out or BUILDS / resolved.name)
     raw, only, started = Path(raw), _listed(only), time.time_ns()
     request = hashing.digest(
-        hashing.code_digest(), ascii((recipe, Path.cwd(), raw.resolve(), only, available))
+        hashing.code_digest(), ascii((resolved, Path.cwd(), raw.resolve(), only, available))
     )
 
     with start_engine(workers, engine) as running:
         if not dry_run and (last := sealed_build(out, request, running)):
             progress.say("Nothing has changed since the last build.")
             return Build(out, last)
-        plan = make_plan(recipe, raw, only=only, available=available, dry_run=dry_run)
+        plan = make_plan(resolved, raw, only=only, available=available, dry_run=dry_run)
         if dry_run:
-            plan.parts = detect(plan.parts, recipe.detect, running, None)
-            rows, info, _ = _screen_and_split(recipe, plan, running, None)
-            select(rows, plan.parts, recipe)
+            plan.parts = detect(plan.parts, resolved.detect, running, None)
+            rows, info, _ = _screen_and_split(resolved, plan, running, None)
+            select(rows, plan.parts, resolved)
             _count(rows, info, None)
             return Build(None, info, rows)
         destination.refuse_inside_inputs(out, plan.parts)
         with destination.claimed(out):
-            rows, info = _build_into(out, recipe, plan, running, replace)
-            seal(Build(out, info), request, folders_read(recipe, raw, plan, rows), started, running)
+            rows, info = _build_into(out, resolved, plan, running, replace)
+            seal(Build(out, info), request, folders_read(resolved, raw, plan, rows), started, running)
         return Build(out, info)
 
 
