@@ -43,3 +43,9 @@ def mix(hashes: Hashes, *others: NDArray[np.integer] | int) -> Hashes:
         hashes = (hashes ^ (hashes >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
         hashes ^= hashes >> np.uint64(31)
     return hashes
+
+
+def first_equal(hashes: Hashes) -> NDArray[np.intp]:
+    """For each hash, the position where it first occurs."""
+    _, first, group = np.unique(hashes, return_index=True, return_inverse=True)
+    return first[group]

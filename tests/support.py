@@ -5,6 +5,7 @@ import io
 import lmdb
 import numpy as np
 import pandas as pd
+import pytest
 from PIL import Image
 
 
@@ -34,3 +35,14 @@ def difference(first, second):
     """The mean difference in grey levels between two images, at the size of the first."""
     pair = [np.asarray(image.convert("L").resize(first.size), float) for image in (first, second)]
     return abs(pair[0] - pair[1]).mean()
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """For a folder of torch tests, whose conftest imports it. Threads that spin would slow other tests."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)

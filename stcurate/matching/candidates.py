@@ -61,9 +61,8 @@ class Candidates:
         # The first sample with the same bytes. Flat and tiny crops must share their label too.
         order = np.argsort(self.ranks, kind="stable")
         keys = hashing.mix(samples.digests, self.words * ~telling)[order]
-        _, first, group = np.unique(keys, return_index=True, return_inverse=True)
         self.identical = np.empty(len(order), np.intp)
-        self.identical[order] = order[first[group]]
+        self.identical[order] = order[hashing.first_equal(keys)]
         self.among = np.flatnonzero((self.identical == everyone) & telling)
 
     def thumbnails(self, which: Indices) -> NDArray[np.uint8]:

@@ -74,12 +74,7 @@ def _finish(vectors: Floats, aspects: Floats) -> Floats:
 
 
 def describe(thumbs: NDArray[np.uint8], aspects: Floats) -> Floats:
-    vectors = np.empty((len(thumbs), SIZE), np.float32)
-    plain = np.ascontiguousarray(_projection(0)[:, 0])
-    for start in range(0, len(thumbs), _CHUNK):
-        chunk = slice(start, start + _CHUNK)
-        vectors[chunk] = _finish(_rows(thumbs[chunk]) @ plain, aspects[chunk])
-    return vectors
+    return _finish(_rows(thumbs) @ np.ascontiguousarray(_projection(0)[:, 0]), aspects)
 
 
 def describe_shifted(thumbs: NDArray[np.uint8], aspects: Floats) -> Floats:

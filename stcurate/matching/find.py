@@ -1,7 +1,6 @@
 """Which samples repeat which. Cheap searches propose pairs, and ever closer looks thin them out."""
 
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,25 +16,21 @@ from stcurate.matching.search import Indices
 _THREADS = 8  # for the searches, which spend their time in NumPy
 
 
-class Matches(NamedTuple):
-    original: Indices  # the sample that each one repeats, or -1. That one repeats none itself
-    glances: int  # how many pairs each stage saw
-    close_looks: int
+def find_matches(samples: Samples, engine: Engine, known: tuple[Indices, Indices] | None = None) -> Indices:
+    """For each sample the one that it repeats, which repeats none itself; or -1, as for all of a benchmark's.
 
-
-def find_matches(samples: Samples, engine: Engine, known: tuple[Indices, Indices] | None = None) -> Matches:
-    """Find every copy, besides the `known` pairs. A benchmark's samples are never called copies."""
+    `known` holds pairs that are copies already.
+    """
     count = len(samples.digests)
     if not (samples.ranks > BENCHMARK).any():
-        return Matches(np.full(count, -1), 0, 0)
+        return np.full(count, -1)
     candidates = Candidates(samples)
     sure, proposed = _propose(candidates, engine)
     likely, frames = _glance(candidates, proposed, engine)
     same = joined([sure, likely.where(_look_closely(candidates, likely, frames, engine))])
     greyed = candidates.greyed(same) > 0
     links = [(np.arange(count), candidates.identical), same.where(~greyed)[:2], *([known] if known else [])]
-    original = _originals(samples.ranks, np.hstack(links), np.stack(same.where(greyed)[:2]))
-    return Matches(original, len(proposed.first), len(likely.first))
+    return _originals(samples.ranks, np.hstack(links), np.stack(same.where(greyed)[:2]))
 
 
 def _propose(candidates: Candidates, engine: Engine) -> tuple[Pairs, Pairs]:

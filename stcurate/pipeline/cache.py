@@ -1,6 +1,6 @@
 """Crops from earlier runs: a killed build resumes from them, and a rebuild decodes only what changed.
 
-Once a build is done, its own LMDBs are the cache: only crops that were cut but not written are kept apart.
+Once a build is done, its own LMDBs are the cache: only crops that were cut and then dropped are kept apart.
 """
 
 import secrets

@@ -78,7 +78,7 @@ def _find(rows: pd.DataFrame, at: Indices, ranks: Ranks, crops: Crops, engine: E
     samples = Samples(
         _Fingerprints(crops, slots), sizes, digests, labels, ranks, lambda some: crops.places(slots[some])
     )
-    return find_matches(samples, engine, _overlapping(rows, at, labels, crops)).original
+    return find_matches(samples, engine, _overlapping(rows, at, labels, crops))
 
 
 def _overlapping(

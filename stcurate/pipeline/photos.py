@@ -45,7 +45,6 @@ def unite_crops(rows: pd.DataFrame, parts: Sequence[Part], crops: Crops) -> None
     )
     digests = crops.entries["digest"][rows["slot"].to_numpy()[at]]
     keys = hashing.mix(digests, rows["source"].cat.codes.to_numpy()[at])
-    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
-    if len(first) < len(at):
+    if ((first := at[hashing.first_equal(keys)]) != at).any():
         codes, names = pd.factorize(rows["photo"].to_numpy(), sort=True)
-        rows["photo"] = names[lowest_linked(len(names), codes[at], codes[at[first[group]]])[codes]]
+        rows["photo"] = names[lowest_linked(len(names), codes[at], codes[first])[codes]]

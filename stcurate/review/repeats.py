@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from stcurate import hashing
 from stcurate.engine import Engine
 from stcurate.images import Pixels
 from stcurate.matching.find import find_matches
@@ -42,10 +43,10 @@ def find_repeats(audits: Sequence[Audit], guards: int, prints: Pixels, engine: E
     searched = (
         ranks if ranks.any() or not guards else (owner >= guards).astype(np.int8) * np.int8(RANKS["test"])
     )
-    original = find_matches(Samples(prints, sizes, digests, labels, searched, read), engine).original
+    original = find_matches(Samples(prints, sizes, digests, labels, searched, read), engine)
     tests = np.flatnonzero(searched == BENCHMARK)
-    _, first, group = np.unique(digests[tests], return_index=True, return_inverse=True)
-    original[tests] = np.where(tests[first[group]] == tests, -1, tests[first[group]])
+    first = tests[hashing.first_equal(digests[tests])]
+    original[tests] = np.where(first == tests, -1, first)
 
     def example(sample: int) -> Example:
         (own, at), (other, there) = ((audits[owner[i]], int(place[i])) for i in (sample, original[sample]))

@@ -83,5 +83,5 @@ def _repeats(records: Records, labels: Sequence[str | None], ranks: Indices) -> 
         prints[sound], sizes[sound], digests[sound], [labels[i] for i in sound.tolist()], ranks[sound], read
     )
     with progress.shown(False):
-        original = find_matches(samples, _InProcess()).original
+        original = find_matches(samples, _InProcess())
     return np.stack([sound[original >= 0], sound[original[original >= 0]]])

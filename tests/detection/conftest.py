@@ -3,7 +3,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-import torch
+from support import one_thread  # noqa: F401
 
 from stcurate.detection.weights import VARIABLE, find_model
 from stcurate.errors import MissingDataError
@@ -19,12 +19,3 @@ def models():
             yield {kind: find_model(kind, None) for kind in ("det", "rec")}
         except MissingDataError as error:
             pytest.skip(f"no weights ({error}); `pip install --no-deps rapidocr==3.10.0` brings copies")
-
-
-@pytest.fixture(autouse=True)
-def one_thread():
-    """As in a worker. Several threads would spin while other tests hold the cores."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)

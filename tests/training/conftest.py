@@ -1,16 +1,8 @@
 import pytest
+from support import one_thread  # noqa: F401
 from training.lmdbs import read, texts, write
 
-torch = pytest.importorskip("torch")
-
-
-@pytest.fixture(autouse=True)
-def _one_thread():
-    """These models are tiny, and threads that spin slow other tests down."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
+pytest.importorskip("torch")
 
 
 @pytest.fixture(scope="session")
