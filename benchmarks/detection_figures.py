@@ -15,8 +15,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from stcurate.detection.audit import audit_labels
-from stcurate.detection.weights import find_model
+from stcurate.networks.weights import find_model
+from stcurate.review.check.label_audit import audit_labels
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from detection.scoring import h_mean, halves, kept_boxes, swapped_iiit5k

@@ -11,8 +11,8 @@ import copies
 from PIL import Image
 
 import stcurate
-from stcurate.adapters.folder import Folder
-from stcurate.pipeline.plan import read_part
+from stcurate.adapters.base import read_part
+from stcurate.store.folder import Folder
 
 
 def pairs(data, folder, source, part, limit=1500):

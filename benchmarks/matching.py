@@ -9,20 +9,20 @@ from pathlib import Path
 import workloads
 
 import stcurate
-from stcurate.pipeline import run
+from stcurate.pipeline import build
 
 BENCHMARKS = ["iiit5k-3000", "ic15-2077", "svtp-645", "cute80-288"]
 
 
 def main(data, work):
-    plain, spent = run.match, []
+    plain, spent = build.match, []
 
     def timed(*args):
         start = time.perf_counter()
         plain(*args)
         spent.append(time.perf_counter() - start)
 
-    run.match = timed
+    build.match = timed
     for times in map(int, sys.argv[3:] or (1, 10)):
         raw, out = work / "guarded", work / "out"
         shutil.rmtree(raw, ignore_errors=True)

@@ -17,7 +17,7 @@ import time
 from pathlib import Path
 from random import Random
 
-from stcurate.drawn.words import random_text
+from stcurate.drawn.lettering import random_text
 
 WORDS = {"textocr": 1_000_000, "openimages": 2_500_000}
 PLAIN = """

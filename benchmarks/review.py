@@ -20,7 +20,7 @@ from urllib.parse import urlsplit
 import numpy as np
 
 from stcurate import images
-from stcurate.store import records
+from stcurate.store import lmdbs
 
 DECODERS = ("pillow", "opencv", "stcurate")
 
@@ -29,16 +29,14 @@ def draw(folder, count):
     """100×32 JPEGs of 3 to 9 random letters, each letter one of 20 drawings."""
     import cv2
 
-    from stcurate.drawn.words import draw_word
+    from stcurate.drawn.lettering import draw_word
 
     rng, letters = Random(0), "ABCDEFGHJKLMNOPRSTUVWXYZabcdefghkmnoprstuvwxyz0123456789"
     glyphs = {c: [np.asarray(draw_word(c, rng).resize((20, 32))) for _ in range(20)] for c in letters}
     for name, size in (("train/words", count - count // 100), ("test/held", count // 100)):
         labels = ["".join(rng.choices(letters, k=rng.randint(3, 9))) for _ in range(size)]
         words = (cv2.hconcat([rng.choice(glyphs[c]) for c in label]) for label in labels)
-        records.write(
-            folder / name, (images.encode_jpeg(cv2.resize(w, (100, 32)), 60) for w in words), labels
-        )
+        lmdbs.write(folder / name, (images.encode_jpeg(cv2.resize(w, (100, 32)), 60) for w in words), labels)
 
 
 def prepare(folder, count):
@@ -81,17 +79,17 @@ def decode_span(task):
         "opencv": lambda data: cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR),
         "stcurate": images.decode,
     }[decoder]
-    with records.Reader(path) as reader:
+    with lmdbs.Reader(path) as reader:
         get = reader.txn.get
         for index in indices:
-            decode(get(records.image_key(index)))
+            decode(get(lmdbs.image_key(index)))
 
 
 def decode_all(root, decoder):
     """The bare cost: read and decode every image on all cores, and do nothing with it."""
     from stcurate.engine import start_engine
 
-    counts = {file.parent: len(records.Reader(file.parent)) for file in root.rglob(records.DATA_FILE)}
+    counts = {file.parent: len(lmdbs.Reader(file.parent)) for file in root.rglob(lmdbs.DATA_FILE)}
     tasks = [
         (decoder, p, range(1, n + 1)[at : at + 4096]) for p, n in counts.items() for at in range(0, n, 4096)
     ]
@@ -126,14 +124,14 @@ def time_viewer(path):
 
 def time_report(folder):
     import stcurate
-    from stcurate.review.report import FILE, write_report
+    from stcurate.report.build_report import FILE, write_report
 
     build = stcurate.open_build(folder / "build")
     rows = build.manifest().astype(dict.fromkeys(("source", "set", "split", "reason"), "category"))
 
     def crop(row):
         split, name, index = (rows[column].iat[row] for column in ("split", "set", "index"))
-        return records.Reader(build.lmdbs(split)[name]).image(index)
+        return lmdbs.Reader(build.lmdbs(split)[name]).image(index)
 
     start = time.perf_counter()
     write_report(folder, rows, build.info, rows["index"].notna().to_numpy(), crop)

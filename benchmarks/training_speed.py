@@ -19,9 +19,10 @@ import torch
 from PIL import Image, ImageFilter
 from torch.utils.data import DataLoader, Dataset, RandomSampler
 
-from stcurate.training import batches, hardware, methods, models, plan
-from stcurate.training.corpus import Corpus
+from stcurate.networks import hardware
+from stcurate.training import batches, config, methods, models
 from stcurate.training.loop import Learner
+from stcurate.training.selection import Corpus
 
 FOREVER = 1_000_000
 
@@ -91,7 +92,7 @@ def main():
         f"{on}, {torch.get_num_threads()} threads, {on.workers} workers, batch {args.batch}; images a second"
     )
     for name in args.models.split(","):
-        chosen = plan.load(f"{name}-aug", {"batch": args.batch})
+        chosen = config.load(f"{name}-aug", {"batch": args.batch})
         corpus = Corpus(args.build, chosen)
         method = methods.Supervised(models.make(chosen, corpus.alphabet()), chosen)
         feed, crops = (

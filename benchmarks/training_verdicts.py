@@ -17,7 +17,7 @@ from itertools import product
 from pathlib import Path
 
 import stcurate
-from stcurate.store.datasets import find_sets
+from stcurate.store.sets import find_sets
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from training.lmdbs import FAULTS, drawn_in_any_script, drawn_in_strokes, random_strings, spoil, write

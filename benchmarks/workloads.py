@@ -11,9 +11,9 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from stcurate.adapters.folder import Folder
+from stcurate.adapters.base import read_part
 from stcurate.engine import start_engine
-from stcurate.pipeline.plan import read_part
+from stcurate.store.folder import Folder
 
 MJSYNTH = "mjsynth/mnt/ramdisk/max/90kDICT32px"
 # name: photos or crops, and for photos their size, their words, and the height of a word's row

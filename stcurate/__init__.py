@@ -12,64 +12,64 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "Build": "store.builds",
-    "Check": "review.findings",
+    "Check": "review.check.findings",
     "CropDataset": "training.dataset",
-    "Diff": "review.diffs",
+    "Diff": "review.diff",
     "Evaluation": "training.evaluation",
-    "Lock": "review.locks",
+    "Lock": "review.lock",
     "SourceStatus": "fetching.status",
     "Exported": "exporting.job",
-    "Stats": "review.stats",
+    "Stats": "report.stats",
     "StcurateError": "errors",
     "TrainCheck": "training.check.results",
-    "Trained": "training.run",
-    "View": "review.viewer",
-    "build": "pipeline.run",
-    "check": "review.checks",
-    "demo": "drawn.tour",
-    "diff": "review.diffs",
+    "Trained": "training.train",
+    "View": "review.view.viewer",
+    "build": "pipeline.build",
+    "check": "review.check.checking",
+    "demo": "pipeline.demo",
+    "diff": "review.diff",
     "eval": "training.evaluation",
-    "export": "exporting.run",
-    "fetch": "fetching.run",
-    "lock": "review.locks",
+    "export": "exporting.export",
+    "fetch": "fetching.fetch",
+    "lock": "review.lock",
     "open_build": "store.builds",
     "recipes": "fetching.status",
     "sources": "fetching.status",
-    "stats": "review.stats",
-    "train": "training.run",
-    "train_check": "training.check.run",
-    "view": "review.viewer",
+    "stats": "report.stats",
+    "train": "training.train",
+    "train_check": "training.check.train_check",
+    "view": "review.view.viewer",
 }
 
 if TYPE_CHECKING:
-    from stcurate.drawn.tour import demo as demo
     from stcurate.errors import StcurateError as StcurateError
+    from stcurate.exporting.export import export as export
     from stcurate.exporting.job import Exported as Exported
-    from stcurate.exporting.run import export as export
-    from stcurate.fetching.run import fetch as fetch
+    from stcurate.fetching.fetch import fetch as fetch
     from stcurate.fetching.status import SourceStatus as SourceStatus
     from stcurate.fetching.status import recipes as recipes
     from stcurate.fetching.status import sources as sources
-    from stcurate.pipeline.run import build as build
-    from stcurate.review.checks import check as check
-    from stcurate.review.diffs import Diff as Diff
-    from stcurate.review.diffs import diff as diff
-    from stcurate.review.findings import Check as Check
-    from stcurate.review.locks import Lock as Lock
-    from stcurate.review.locks import lock as lock
-    from stcurate.review.stats import Stats as Stats
-    from stcurate.review.stats import stats as stats
-    from stcurate.review.viewer import View as View
-    from stcurate.review.viewer import view as view
+    from stcurate.pipeline.build import build as build
+    from stcurate.pipeline.demo import demo as demo
+    from stcurate.report.stats import Stats as Stats
+    from stcurate.report.stats import stats as stats
+    from stcurate.review.check.checking import check as check
+    from stcurate.review.check.findings import Check as Check
+    from stcurate.review.diff import Diff as Diff
+    from stcurate.review.diff import diff as diff
+    from stcurate.review.lock import Lock as Lock
+    from stcurate.review.lock import lock as lock
+    from stcurate.review.view.viewer import View as View
+    from stcurate.review.view.viewer import view as view
     from stcurate.store.builds import Build as Build
     from stcurate.store.builds import open_build as open_build
     from stcurate.training.check.results import TrainCheck as TrainCheck
-    from stcurate.training.check.run import train_check as train_check
+    from stcurate.training.check.train_check import train_check as train_check
     from stcurate.training.dataset import CropDataset as CropDataset
     from stcurate.training.evaluation import Evaluation as Evaluation
     from stcurate.training.evaluation import eval as eval
-    from stcurate.training.run import Trained as Trained
-    from stcurate.training.run import train as train
+    from stcurate.training.train import Trained as Trained
+    from stcurate.training.train import train as train
 else:
 
     def __getattr__(name):

@@ -102,7 +102,7 @@ def _start_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C, and ends the workers
     if os.getppid() == parent:  # not so behind the launcher of a Windows virtual environment
         threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
-    import_module("stcurate.pipeline.shard")  # most jobs need its libraries
+    import_module("stcurate.pipeline.cut_worker")  # most jobs need its libraries
     gc.freeze()
 
 

@@ -17,6 +17,10 @@ class MissingDataError(StcurateError):
     """Data that is needed is not on disk."""
 
 
+class Absent(Exception):
+    """The files of a part are not on disk. The message says which, as in "no train.xml"."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str], where: str = "") -> StcurateError:
     """The error for a misspelt name: it suggests the nearest one, or else lists them all."""
     names = sorted(known)

@@ -1,9 +1,9 @@
 """ArT: the word crops of its task 2, or else its scenes."""
 
-from stcurate.adapters.base import Annotations
-from stcurate.adapters.folder import Folder
 from stcurate.adapters.grammars.instances import read_crops, read_scenes
 from stcurate.adapters.pairing import Photos, Release, preferred
+from stcurate.formats.records import Annotations
+from stcurate.store.folder import Folder
 
 
 def read(folder: Folder, part: str) -> Annotations:

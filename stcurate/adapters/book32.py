@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from stcurate.adapters.base import Absent, Annotations, Record
-from stcurate.adapters.folder import Folder
-from stcurate.errors import AnnotationError
+from stcurate.errors import Absent, AnnotationError
+from stcurate.formats.records import Annotations, Record
+from stcurate.store.folder import Folder
 
 _FULL = "book32-listing.csv"
 _PARTIAL = ("book30-listing-train.csv", "book30-listing-test.csv")

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import msgspec
 
-from stcurate.adapters.base import Annotations, Record
-from stcurate.adapters.folder import Folder
 from stcurate.adapters.grammars import coco
-from stcurate.adapters.grammars.json_file import entry, read_json
 from stcurate.adapters.pairing import Photos, Release, malformed, preferred
-from stcurate.adapters.text import numbered_lines
+from stcurate.formats.json_file import entry, read_json
+from stcurate.formats.lines import numbered_lines
+from stcurate.formats.records import Annotations, Record
+from stcurate.store.folder import Folder
 
 _ENTITY = re.compile(r"&#?\w{1,32};")  # with its semicolon: `html.unescape` alone also rewrites `R&copy`
 _NEW_LINE = re.compile(r"\d+,")

@@ -1,8 +1,9 @@
 """ICDAR 2003, as a benchmark only: scenes of its training part are in IC13's test set."""
 
-from stcurate.adapters.base import Absent, Annotations
-from stcurate.adapters.folder import Folder
 from stcurate.adapters.grammars.tagset import read_tagset
+from stcurate.errors import Absent
+from stcurate.formats.records import Annotations
+from stcurate.store.folder import Folder
 
 
 def read(folder: Folder, part: str) -> Annotations:

@@ -1,11 +1,11 @@
 """ICDAR 2013 (Focused Scene Text): its word crops, or else its scenes."""
 
-from stcurate.adapters.base import Annotations
-from stcurate.adapters.folder import Folder
 from stcurate.adapters.grammars import quads
 from stcurate.adapters.grammars.icdar_scenes import read_scenes
 from stcurate.adapters.grammars.icdar_words import read_words
 from stcurate.adapters.pairing import Release, preferred
+from stcurate.formats.records import Annotations
+from stcurate.store.folder import Folder
 
 
 def read(folder: Folder, part: str) -> Annotations:

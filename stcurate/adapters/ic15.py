@@ -6,13 +6,13 @@ from pathlib import Path
 
 import msgspec
 
-from stcurate.adapters.base import Annotations
-from stcurate.adapters.folder import Folder
 from stcurate.adapters.grammars import quads
 from stcurate.adapters.grammars.icdar_scenes import read_scenes
 from stcurate.adapters.grammars.icdar_words import read_words
-from stcurate.adapters.grammars.json_file import read_json
 from stcurate.adapters.pairing import Release, preferred
+from stcurate.formats.json_file import read_json
+from stcurate.formats.records import Annotations
+from stcurate.store.folder import Folder
 
 
 class _Entry(msgspec.Struct):

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from stcurate.adapters.base import Annotations, Record
-from stcurate.adapters.folder import Folder
 from stcurate.adapters.grammars import long_yao
-from stcurate.adapters.grammars.matlab import read_mat
 from stcurate.errors import AnnotationError
+from stcurate.formats.matlab import read_mat
+from stcurate.formats.records import Annotations, Record
+from stcurate.store.folder import Folder
 
 
 def read(folder: Folder, part: str) -> Annotations:

@@ -1,9 +1,9 @@
 """LSVT's fully annotated part. Its weakly labeled photos have the same names, and are never looked at."""
 
-from stcurate.adapters.base import Annotations
-from stcurate.adapters.folder import Folder
 from stcurate.adapters.grammars.instances import read_scenes
 from stcurate.adapters.pairing import Photos
+from stcurate.formats.records import Annotations
+from stcurate.store.folder import Folder
 
 
 def read(folder: Folder, part: str) -> Annotations:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from stcurate.adapters.base import Annotations, Record
-from stcurate.adapters.folder import Folder
-from stcurate.adapters.text import numbered_lines
 from stcurate.errors import AnnotationError
+from stcurate.formats.lines import numbered_lines
+from stcurate.formats.records import Annotations, Record
+from stcurate.store.folder import Folder
 
 
 def read(folder: Folder, part: str) -> Annotations:

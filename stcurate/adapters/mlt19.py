@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from stcurate.adapters.base import Annotations, Record
-from stcurate.adapters.folder import Folder
 from stcurate.adapters.grammars import quads
 from stcurate.adapters.pairing import Photos, Release, label_files, paired, preferred
-from stcurate.adapters.text import numbered_lines
 from stcurate.errors import AnnotationError
+from stcurate.formats.lines import numbered_lines
+from stcurate.formats.records import Annotations, Record
+from stcurate.store.folder import Folder
 
 
 def read(folder: Folder, part: str) -> Annotations:

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import msgspec
 
-from stcurate.adapters.base import Absent, Annotations, Record
-from stcurate.adapters.folder import Folder
 from stcurate.adapters.grammars import coco
-from stcurate.adapters.grammars.json_file import entry, read_json
 from stcurate.adapters.pairing import Photos
+from stcurate.errors import Absent
+from stcurate.formats.json_file import entry, read_json
+from stcurate.formats.records import Annotations, Record
+from stcurate.store.folder import Folder
 
 _ARCHIVES = {"train": ("train_1", "train_2", "train_5", "train_f"), "val": ("validation",)}
 _LABELS = "text_spotting_openimages_v5_{}.json"

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from stcurate.adapters.base import Absent, Annotations, Record
-from stcurate.adapters.folder import Folder, natural
-from stcurate.errors import AnnotationError
+from stcurate.errors import Absent, AnnotationError
+from stcurate.formats.records import Annotations, Record
+from stcurate.store.folder import Folder, natural
 
 _SUFFIXES = ("jpg", "jpeg", "png", "gif")
 _TEST = re.compile(r"(?<![a-z])test", re.IGNORECASE)

@@ -1,9 +1,9 @@
 """RCTW-17: `image_<n>.txt`, with lines of four corners, a `difficult` flag and a quoted text."""
 
-from stcurate.adapters.base import Annotations
-from stcurate.adapters.folder import Folder
 from stcurate.adapters.grammars import quads
 from stcurate.adapters.pairing import Photos, label_files, paired
+from stcurate.formats.records import Annotations
+from stcurate.store.folder import Folder
 
 
 def read(folder: Folder, part: str) -> Annotations:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import msgspec
 
-from stcurate.adapters.base import Annotations, Record
-from stcurate.adapters.folder import Folder
-from stcurate.adapters.grammars.json_file import read_json
 from stcurate.adapters.pairing import Photos, by_stem, label_files, paired
+from stcurate.formats.json_file import read_json
+from stcurate.formats.records import Annotations, Record
+from stcurate.store.folder import Folder
 
 
 class _Line(msgspec.Struct, gc=False):

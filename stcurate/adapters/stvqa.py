@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from stcurate.adapters.base import Absent, Annotations, Record
-from stcurate.adapters.folder import Folder
+from stcurate.errors import Absent
+from stcurate.formats.records import Annotations, Record
+from stcurate.store.folder import Folder
 
 _PHOTOS = "*.jpg|*.jpeg|*.png"
 _USED = {"iiit_text", "imagenet", "visualgenome", "vizwiz"}

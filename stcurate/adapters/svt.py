@@ -1,8 +1,8 @@
 """Street View Text: `train.xml` and `test.xml`, with the photos of both in `img/`."""
 
-from stcurate.adapters.base import Annotations
-from stcurate.adapters.folder import Folder
 from stcurate.adapters.grammars.tagset import read_tagset
+from stcurate.formats.records import Annotations
+from stcurate.store.folder import Folder
 
 
 def read(folder: Folder, part: str) -> Annotations:

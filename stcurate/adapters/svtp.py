@@ -1,8 +1,8 @@
 """SVT Perspective: a test set of word crops."""
 
-from stcurate.adapters.base import Annotations
-from stcurate.adapters.folder import Folder
 from stcurate.adapters.grammars.long_yao import read_benchmark
+from stcurate.formats.records import Annotations
+from stcurate.store.folder import Folder
 
 
 def read(folder: Folder, part: str) -> Annotations:

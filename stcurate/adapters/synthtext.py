@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from stcurate.adapters.base import Annotations, Record
-from stcurate.adapters.folder import Folder
-from stcurate.adapters.grammars.matlab import read_mat
 from stcurate.adapters.pairing import malformed
 from stcurate.errors import AnnotationError
+from stcurate.formats.matlab import read_mat
+from stcurate.formats.records import Annotations, Record
+from stcurate.store.folder import Folder
 
 
 def read(folder: Folder, part: str) -> Annotations:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import msgspec
 
-from stcurate.adapters.base import Annotations, Record
-from stcurate.adapters.folder import Folder
 from stcurate.adapters.grammars import coco
-from stcurate.adapters.grammars.json_file import entry, read_json
 from stcurate.adapters.pairing import Photos
+from stcurate.formats.json_file import entry, read_json
+from stcurate.formats.records import Annotations, Record
+from stcurate.store.folder import Folder
 
 
 class _File(msgspec.Struct):

@@ -8,9 +8,10 @@ from pathlib import Path, PurePath
 
 import msgspec
 
-from stcurate.adapters.base import Absent, Annotations, Record
-from stcurate.adapters.folder import Folder
-from stcurate.adapters.grammars.json_file import read_json
+from stcurate.errors import Absent
+from stcurate.formats.json_file import read_json
+from stcurate.formats.records import Annotations, Record
+from stcurate.store.folder import Folder
 
 _LISTINGS = {"train_images": "TextVQA_*_train.json|TextVQA_*_val.json", "test_images": "TextVQA_*_test.json"}
 

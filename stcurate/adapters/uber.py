@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from stcurate.adapters.base import Absent, Annotations, Record
-from stcurate.adapters.folder import Folder
 from stcurate.adapters.pairing import Photos, by_stem, malformed, paired
-from stcurate.adapters.text import numbered_lines
+from stcurate.errors import Absent
+from stcurate.formats.lines import numbered_lines
+from stcurate.formats.records import Annotations, Record
+from stcurate.store.folder import Folder
 
 _SIZES = ("1Kx1K", "4Kx4K")
 

@@ -8,7 +8,7 @@ import sys
 import typer
 
 from stcurate import __version__, progress
-from stcurate.cli import building, catalogue, exporting, reviewing, training
+from stcurate.cli import building, exporting, review, sources, training
 from stcurate.errors import StcurateError
 
 app = typer.Typer(
@@ -19,8 +19,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(building.commands)
-app.add_typer(catalogue.commands)
-app.add_typer(reviewing.commands)
+app.add_typer(sources.commands)
+app.add_typer(review.commands)
 app.add_typer(exporting.commands)
 app.add_typer(training.commands)
 

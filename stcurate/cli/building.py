@@ -10,8 +10,8 @@ import typer
 from typer import Option
 
 import stcurate
-from stcurate.cli.output import Json, print_json, print_table
-from stcurate.cli.reviewing import Dataset
+from stcurate.cli.printing.terminal import Json, print_json, print_table
+from stcurate.cli.review import Dataset
 
 commands = typer.Typer()
 
@@ -73,7 +73,7 @@ def build(
         workers=workers,
         engine=engine,
     )
-    from stcurate.cli.funnel import print_funnel
+    from stcurate.cli.printing.funnel import print_funnel
 
     print_funnel(stcurate.stats(made))
     if made.path is None:
@@ -120,7 +120,7 @@ def _warm_up(workers: int | None, engine: str) -> None:
 
 
 def _print_stats(result: "stcurate.Stats") -> None:
-    from stcurate.cli.funnel import print_contents, print_funnel
+    from stcurate.cli.printing.funnel import print_contents, print_funnel
 
     if result.sources or result.benchmarks:
         print_funnel(result)

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 import stcurate
-from stcurate.cli.output import Json, heading, print_json, print_table, printable
+from stcurate.cli.printing.terminal import Json, heading, print_json, print_table, printable
 
 commands = typer.Typer()
 

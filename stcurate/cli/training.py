@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 import stcurate
-from stcurate.cli.output import Json, heading, print_json, print_table, printable
+from stcurate.cli.printing.terminal import Json, heading, print_json, print_table, printable
 
 commands = typer.Typer()
 
@@ -116,10 +116,11 @@ def train(
     json: Json = False,
 ) -> None:
     """Train a recogniser. The same command resumes a run that was killed."""
-    from stcurate.training import hardware, plan
+    from stcurate.networks import hardware
+    from stcurate.training import config
 
     if presets:
-        known = plan.presets()
+        known = config.presets()
         if json:
             print_json(known)
         else:

@@ -80,7 +80,7 @@ def crew(engine: Engine, device: str) -> Iterator[Crew]:
 
 
 def _gpus(device: str) -> tuple[str, int]:
-    from stcurate.detection.networks import gpus
+    from stcurate.detection.models import gpus
 
     return gpus(device)
 

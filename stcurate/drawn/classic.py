@@ -5,9 +5,9 @@ from xml.sax.saxutils import escape
 
 import numpy as np
 
-from stcurate.drawn.easel import AWKWARD, Easel
+from stcurate.drawn.lettering import Word
 from stcurate.drawn.scenes import photos
-from stcurate.drawn.words import Word
+from stcurate.drawn.source_writer import AWKWARD, Easel
 
 _DROPPED = ["###", "SA*E", "出口", "Pneumonoultramicroscopicsilico"]
 

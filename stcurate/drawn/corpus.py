@@ -6,7 +6,7 @@ from random import Random
 
 from stcurate import progress
 from stcurate.drawn import classic, large, scenes, unlabeled
-from stcurate.drawn.easel import Easel
+from stcurate.drawn.source_writer import Easel
 
 LAYOUTS = classic.LAYOUTS | scenes.LAYOUTS | large.LAYOUTS | unlabeled.LAYOUTS
 

@@ -5,8 +5,8 @@ import json
 import numpy as np
 from PIL import Image
 
-from stcurate.drawn.easel import AWKWARD, Easel
 from stcurate.drawn.scenes import photos
+from stcurate.drawn.source_writer import AWKWARD, Easel
 
 
 def _image(easel: Easel, file: str, file_name: str, image_id: int | str) -> dict[str, object]:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from stcurate.drawn.easel import AWKWARD, Easel
-from stcurate.drawn.words import Word
+from stcurate.drawn.lettering import Word
+from stcurate.drawn.source_writer import AWKWARD, Easel
 
 _LINES = ["Co.,Ltd", 'The "Inn"', "DANCE STUDIO", "出口", "OP#N", "###"]
 

@@ -2,8 +2,8 @@
 
 import json
 
-from stcurate.drawn.easel import Easel
-from stcurate.drawn.words import random_text
+from stcurate.drawn.lettering import random_text
+from stcurate.drawn.source_writer import Easel
 
 
 def _photos(easel: Easel, names: list[str]) -> None:

@@ -11,7 +11,7 @@ import msgspec
 
 from stcurate.progress import Advance
 from stcurate.store.builds import Build
-from stcurate.store.records import DATA_FILE, Reader
+from stcurate.store.lmdbs import DATA_FILE, Reader
 
 FORMAT = 1
 _WRITABLE = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH

@@ -4,8 +4,8 @@ import json
 import shlex
 from pathlib import PurePosixPath
 
-from stcurate.adapters.own.names import text
 from stcurate.exporting.job import Job
+from stcurate.inputs.names import text
 
 SYNTHETIC = {"mjsynth": "MJ", "synthtext": "ST"}
 _BENCHMARKS = {

@@ -18,9 +18,9 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, NamedTuple
 
 from stcurate import progress
-from stcurate.adapters.folder import is_litter
 from stcurate.errors import StcurateError
 from stcurate.limits import MAX_ARCHIVE_GROWTH, MAX_ARCHIVE_SLACK
+from stcurate.store.folder import is_litter
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer

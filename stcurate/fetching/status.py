@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from importlib import import_module
 from itertools import islice
 from pathlib import Path
 from typing import Literal
@@ -10,12 +9,12 @@ from typing import Literal
 import msgspec
 
 from stcurate import catalogue
-from stcurate.adapters.base import Absent
-from stcurate.adapters.folder import Folder
+from stcurate.adapters.base import adapter_of
 from stcurate.catalogue import Source
-from stcurate.errors import AnnotationError
+from stcurate.errors import Absent, AnnotationError
 from stcurate.fetching.archives import PATTERN
 from stcurate.recipe import Recipe, bundled_recipes, load_recipe
+from stcurate.store.folder import Folder
 
 _SAMPLE = 1024  # annotations of each part whose images are looked for
 
@@ -65,7 +64,7 @@ def status(source: Source, root: Path, parts: Sequence[str] = ()) -> SourceStatu
 
 def _has_images(folder: Folder, source: Source, part: str) -> bool:
     """Whether most of the part's first images exist. Only a build looks at all of them."""
-    adapter = import_module(f"stcurate.adapters.{source.name}")
+    adapter = adapter_of(source.name)
     if hasattr(adapter, "has_images"):
         return bool(adapter.has_images(folder))
     images = {record.image for record in islice(adapter.read(folder, part).records, _SAMPLE)}

@@ -11,9 +11,9 @@ import httpx2
 import msgspec
 
 from stcurate import __version__, progress
-from stcurate.adapters.grammars.json_file import read_json
 from stcurate.catalogue import Download
 from stcurate.errors import AnnotationError, StcurateError
+from stcurate.formats.json_file import read_json
 
 PAUSES = (0.0, 1.0, 4.0)  # seconds before each further try that follows one without progress
 MB = 1_000_000

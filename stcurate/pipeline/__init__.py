@@ -1,1 +1,1 @@
-"""The steps of a build, in the order of `run.py`."""
+"""The steps of a build, in the order in which `build.py` calls them."""

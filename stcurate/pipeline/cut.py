@@ -10,15 +10,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from stcurate import hashing, progress
-from stcurate.adapters.base import Part
 from stcurate.engine import Engine
 from stcurate.errors import StcurateError
-from stcurate.pipeline.cache import Cache, Crops
-from stcurate.pipeline.packs import FAULTS
+from stcurate.formats.records import Part
+from stcurate.pipeline.cache.crops import Cache, Crops
+from stcurate.pipeline.cache.packs import FAULTS
+from stcurate.pipeline.cut_worker import Shard, run_shard
 from stcurate.pipeline.parse import BOX
 from stcurate.pipeline.rows import by_part, drop, kept
 from stcurate.pipeline.screen import quadrilaterals
-from stcurate.pipeline.shard import Shard, run_shard
 from stcurate.recipe import Crop, Recipe
 from stcurate.store.containers import open_images
 

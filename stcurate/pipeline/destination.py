@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from stcurate.adapters.base import Part
 from stcurate.errors import StcurateError
-from stcurate.review import report
+from stcurate.formats.records import Part
+from stcurate.report import build_report
 from stcurate.store import manifest, publish
 from stcurate.store.builds import BuildInfo, SetInfo, is_build, read_info
-from stcurate.store.records import DATA_FILE
+from stcurate.store.lmdbs import DATA_FILE
 
 
 def refuse_inside_inputs(out: Path, parts: Sequence[Part]) -> None:
@@ -41,7 +41,7 @@ def claimed(out: Path) -> Iterator[None]:
 def last_build(out: Path) -> BuildInfo | None:
     if is_build(out):
         return read_info(out / publish.INFO_FILE)
-    _refuse_foreign(out, [Path(manifest.FILE), Path(report.FILE)])
+    _refuse_foreign(out, [Path(manifest.FILE), Path(build_report.FILE)])
     return None
 
 

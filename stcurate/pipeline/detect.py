@@ -13,14 +13,14 @@ import pandas as pd
 import pyarrow as pa
 
 from stcurate import __version__, hashing, progress
-from stcurate.adapters.base import Annotations, Part, Record
-from stcurate.detection.shard import Photo, Shard, run_shard
-from stcurate.detection.weights import find_model
+from stcurate.detection.photo_worker import Photo, Shard, run_shard
 from stcurate.detection.words import Word
 from stcurate.detection.workers import Model, crew, require_torch
 from stcurate.engine import Engine
 from stcurate.errors import StcurateError
+from stcurate.formats.records import Annotations, Part, Record
 from stcurate.matching.labels import fold_labels
+from stcurate.networks.weights import find_model
 from stcurate.pipeline.parse import hash_text
 from stcurate.pipeline.rows import drop, kept
 from stcurate.recipe import Detect

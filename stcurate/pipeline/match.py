@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from stcurate.adapters.base import Part
 from stcurate.engine import Engine
+from stcurate.formats.records import Part
 from stcurate.matching.find import find_matches
 from stcurate.matching.labels import fold_labels
 from stcurate.matching.samples import BENCHMARK, RANKS, Samples
 from stcurate.matching.search import Indices
-from stcurate.pipeline.cache import Crops
+from stcurate.pipeline.cache.crops import Crops
 from stcurate.pipeline.parse import BOX
 from stcurate.pipeline.rows import Mask, by_part, drop, kept
 from stcurate.pipeline.split import unwritten

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from stcurate import catalogue
-from stcurate.adapters.base import Part
-from stcurate.adapters.folder import Folder
 from stcurate.errors import AnnotationError
+from stcurate.formats.records import Part
 from stcurate.recipe import Match
 from stcurate.store.builds import Credit
+from stcurate.store.folder import Folder
 
 
 def benchmark_notes(rows: pd.DataFrame, parts: Sequence[Part]) -> Iterator[str]:

@@ -17,8 +17,8 @@ import pyarrow.compute as pc
 from xxhash import xxh3_64
 
 from stcurate import hashing, progress
-from stcurate.adapters.base import Part, Record
 from stcurate.errors import AnnotationError
+from stcurate.formats.records import Part, Record
 from stcurate.limits import MAX_LABEL_CHARS
 from stcurate.pipeline import geometry
 from stcurate.store.builds import PartInfo

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from importlib import import_module
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -10,13 +9,14 @@ from typing import NamedTuple
 import msgspec
 
 from stcurate import catalogue
-from stcurate.adapters.base import Absent, Annotations, Part, Record
-from stcurate.adapters.folder import Folder
+from stcurate.adapters.base import read_part
 from stcurate.catalogue import Benchmark, Source
-from stcurate.errors import AnnotationError, MissingDataError, StcurateError, unknown
+from stcurate.errors import Absent, AnnotationError, MissingDataError, StcurateError, unknown
+from stcurate.formats.records import Part, Record
 from stcurate.recipe import Recipe
 from stcurate.store.builds import LeftOut
 from stcurate.store.containers import MISSING, open_images
+from stcurate.store.folder import Folder
 
 _ARCHIVES = "*.zip|*.zip.001|*.tar|*.tar.gz|*.tgz"
 
@@ -112,11 +112,6 @@ def _guarded_sources(recipe: Recipe, chosen: set[str], names: set[str]) -> set[s
     return {other for name in chosen for other in recipe.match.only.get(name, ())}
 
 
-def read_part(folder: Folder, source: str, part: str) -> Annotations:
-    annotations: Annotations = import_module(f"stcurate.adapters.{source}").read(folder, part)
-    return annotations
-
-
 def _public_part(
     recipe: Recipe, folder: Folder, source: Source, name: str, variant: Benchmark | None
 ) -> Part:
@@ -143,7 +138,7 @@ def _public_part(
 def _own_parts(recipe: Recipe, notes: list[str]) -> list[Part]:
     if not recipe.inputs:
         return []
-    from stcurate.adapters.own import read_inputs
+    from stcurate.inputs.parts import read_inputs
 
     public = {want.source.name for want in _wanted(recipe)} | set(recipe.benchmarks)
     parts, remarks = read_inputs(recipe.inputs, public)

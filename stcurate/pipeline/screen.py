@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import regex
 
-from stcurate.adapters.base import Part
+from stcurate.formats.records import Part
 from stcurate.pipeline import geometry
 from stcurate.pipeline.parse import BOX, outlines
 from stcurate.pipeline.rows import Mask, by_part, drop, kept

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from stcurate import hashing
-from stcurate.adapters.base import Part
+from stcurate.formats.records import Part
 from stcurate.pipeline.rows import Mask, by_part, drop, kept
 from stcurate.recipe import Recipe
 from stcurate.store.manifest import SPLITS

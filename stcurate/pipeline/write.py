@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64
 
 from stcurate import hashing, progress
-from stcurate.pipeline.cache import Cache, Crops
+from stcurate.pipeline.cache.crops import Cache, Crops
 from stcurate.pipeline.rows import kept
-from stcurate.review.report import write_report
-from stcurate.store import manifest, publish, records
+from stcurate.report.build_report import write_report
+from stcurate.store import lmdbs, manifest, publish
 from stcurate.store.builds import BuildInfo, SetInfo
 
 Members = list[tuple[SetInfo, NDArray[np.intp]]]  # each set, and its rows in order
@@ -56,7 +56,7 @@ def write(
     """An LMDB that would come out the same as in the `last` build stays where it is."""
     slots = rows["slot"].to_numpy()
     same = [stored for stored, _ in members if stored in last and cache.is_intact(out / stored.folder)]
-    stale = [stored.folder / records.DATA_FILE for stored in last if stored not in same]
+    stale = [stored.folder / lmdbs.DATA_FILE for stored in last if stored not in same]
     total = sum(stored.samples for stored, _ in members if stored not in same)
     info.digest = hashing.digest(info.sets)
 
@@ -72,7 +72,7 @@ def write(
         for stored, at in members:
             folder = (out if stored in same else staging) / stored.folder
             if stored not in same:
-                records.write(folder, images(at), None if stored.split == "unlabeled" else _labels(rows, at))
+                lmdbs.write(folder, images(at), None if stored.split == "unlabeled" else _labels(rows, at))
             cache.keep_lmdb(folder, crops, slots[at])
             apart[slots[at]] = False
         cache.keep_apart(crops, np.flatnonzero(apart))

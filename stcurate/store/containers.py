@@ -11,7 +11,7 @@ from typing import Any, Literal, Protocol
 import msgspec
 
 from stcurate.limits import MAX_IMAGE_BYTES
-from stcurate.store.records import DATA_FILE, Reader
+from stcurate.store.lmdbs import DATA_FILE, Reader
 
 # "crops" are files too, but unlabeled ones that need no detector.
 Container = Literal["files", "crops", "lmdb", "parquet", "labelme"]

@@ -4,7 +4,7 @@ import string
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
-from stcurate.training.plan import Plan
+from stcurate.training.config import Plan
 
 UNKNOWN = "\ufffd"  # how a predicted unknown or misplaced special token is written
 _NINETY_FOUR = string.digits + string.ascii_letters + string.punctuation

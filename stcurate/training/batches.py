@@ -18,9 +18,9 @@ from torch.utils.data import DataLoader, Dataset
 from stcurate import images
 from stcurate.errors import StcurateError
 from stcurate.images import Pixels
-from stcurate.training import hardware
+from stcurate.networks import hardware
 from stcurate.training.augment import Shape
-from stcurate.training.corpus import Samples
+from stcurate.training.selection import Samples
 
 _RETRIES = 100  # unreadable images in a row
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from stcurate.errors import StcurateError
 from stcurate.training import models
 from stcurate.training.alphabet import Alphabet
-from stcurate.training.plan import Plan
+from stcurate.training.config import Plan
 
 FORMAT = 1
 BEST, LAST = "best.safetensors", "last.safetensors"

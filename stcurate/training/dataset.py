@@ -12,8 +12,8 @@ from torch.utils.data import Dataset
 from stcurate import images
 from stcurate.errors import StcurateError
 from stcurate.store.builds import Build, is_build, open_build
-from stcurate.store.datasets import StoredSet, find_sets
-from stcurate.store.records import Reader
+from stcurate.store.lmdbs import Reader
+from stcurate.store.sets import StoredSet, find_sets
 
 Data = Build | Path | str | None
 

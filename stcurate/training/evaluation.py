@@ -11,10 +11,10 @@ from rapidfuzz.distance import Levenshtein
 
 from stcurate import progress
 from stcurate.errors import StcurateError, unknown
-from stcurate.training import batches, checkpoints, hardware, scoring
-from stcurate.training import plan as plans
+from stcurate.networks import hardware
+from stcurate.training import batches, checkpoints, scoring
+from stcurate.training import config as plans
 from stcurate.training.augment import Augmented
-from stcurate.training.corpus import Samples
 from stcurate.training.dataset import (
     PAPER_SETS,
     Data,
@@ -26,6 +26,7 @@ from stcurate.training.dataset import (
     sets_in,
 )
 from stcurate.training.models import Recogniser
+from stcurate.training.selection import Samples
 
 BATCH = 64
 

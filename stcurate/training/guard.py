@@ -14,9 +14,9 @@ from stcurate.matching.find import find_matches
 from stcurate.matching.labels import fold_labels
 from stcurate.matching.samples import BENCHMARK, RANKS, Samples
 from stcurate.matching.search import Indices
-from stcurate.review.scan import Records
-from stcurate.store.datasets import StoredSet
-from stcurate.store.records import Reader
+from stcurate.review.check.scan import Records
+from stcurate.store.lmdbs import Reader
+from stcurate.store.sets import StoredSet
 from stcurate.training.dataset import counted
 
 SAMPLED = 200  # of each set

@@ -11,11 +11,12 @@ from torch import Tensor, nn
 
 from stcurate import progress
 from stcurate.errors import StcurateError
-from stcurate.training import batches, checkpoints, hardware, metrics, optimisers
+from stcurate.networks import hardware
+from stcurate.training import batches, checkpoints, metrics, optimisers
 from stcurate.training.batches import Feed, Part
-from stcurate.training.corpus import Samples
+from stcurate.training.config import Plan
 from stcurate.training.methods import Method
-from stcurate.training.plan import Plan
+from stcurate.training.selection import Samples
 
 CLIP = 5.0
 LOG_EVERY = 50  # steps; reading a loss makes the host wait for the device

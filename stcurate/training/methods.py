@@ -7,12 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from stcurate.training import hardware, scoring
+from stcurate.networks import hardware
+from stcurate.networks.hardware import pooled_mean
+from stcurate.training import scoring
 from stcurate.training.augment import Augmented, Contrasting, Turns
 from stcurate.training.batches import Part, Views
-from stcurate.training.hardware import pooled_mean
+from stcurate.training.config import Plan
 from stcurate.training.models.base import Recogniser, as_input
-from stcurate.training.plan import Plan
 
 MOMENTUM = 0.999  # of Mean Teacher's teacher and MoCo's key encoder
 TEMPERATURE = 0.07

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from stcurate.training import curves
+from stcurate.report import charts as curves
 
 LOG, CURVES = "metrics.jsonl", "curves.svg"
 

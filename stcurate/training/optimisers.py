@@ -6,7 +6,7 @@ from math import cos, inf, pi
 import torch
 from torch import nn
 
-from stcurate.training.plan import Plan
+from stcurate.training.config import Plan
 
 _DROPS = {"rotnet": (0.2, (0.3, 0.6, 0.8)), "moco": (0.1, (0.6, 0.8)), "constant": (1.0, ())}
 

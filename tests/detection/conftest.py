@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from support import one_thread  # noqa: F401
 
-from stcurate.detection.weights import VARIABLE, find_model
 from stcurate.errors import MissingDataError
+from stcurate.networks.weights import VARIABLE, find_model
 
 
 @pytest.fixture(scope="module")

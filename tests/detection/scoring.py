@@ -6,8 +6,8 @@ from random import Random
 import numpy as np
 
 from stcurate.adapters import iiit5k
-from stcurate.adapters.folder import Folder, natural
-from stcurate.store import records
+from stcurate.store import lmdbs
+from stcurate.store.folder import Folder, natural
 
 
 def halves(scenes):
@@ -61,5 +61,5 @@ def swapped_iiit5k(data, lmdb, count, part="test"):
     labels, swapped = list(truth), rng.sample(range(count), count // 20)
     for at in swapped:
         labels[at] = rng.choice([label for label in truth if label.lower() != truth[at].lower()])
-    records.write(lmdb, ((data / "iiit5k" / sample.image).read_bytes() for sample in samples), labels)
+    lmdbs.write(lmdb, ((data / "iiit5k" / sample.image).read_bytes() for sample in samples), labels)
     return {at + 1 for at in swapped}

@@ -12,9 +12,9 @@ from support import difference, opened, read_manifest, read_sets
 from training.lmdbs import tiny
 
 from stcurate import images
-from stcurate.detection.audit import audit_labels
-from stcurate.drawn.words import draw_scene, draw_word
-from stcurate.store import records
+from stcurate.drawn.lettering import draw_scene, draw_word
+from stcurate.review.check.label_audit import audit_labels
+from stcurate.store import lmdbs
 
 pytestmark = pytest.mark.usefixtures("models")
 
@@ -200,6 +200,6 @@ def test_the_audit_finds_swapped_labels(real_data, tmp_path):
 def test_the_audit_lists_a_typo_but_not_what_it_cannot_judge(tmp_path):
     crop = images.encode_png(np.asarray(draw_word("MARKET", Random(3)).resize((150, 36))))
     labels = ["market.", "Márket", "سوق", "###", "MARKED", "station", "broken"]
-    records.write(tmp_path, [crop] * 6 + [b""], labels)
+    lmdbs.write(tmp_path, [crop] * 6 + [b""], labels)
     found = [(each.index, each.label, each.reading) for each in audit_labels(tmp_path)]
     assert found == [(5, "MARKED", "MARKET"), (6, "station", "MARKET")]

@@ -13,12 +13,13 @@ import yaml
 from onnx import TensorProto, helper, numpy_helper
 
 from stcurate import StcurateError
-from stcurate.detection import networks, shard, workers
-from stcurate.detection.graph import Graph, read_model
-from stcurate.detection.runners import OnnxRunner, TorchRunner
+from stcurate.detection import models as networks
+from stcurate.detection import photo_worker, workers
 from stcurate.detection.words import Word, read_words, spelt, to_strip
-from stcurate.drawn.words import draw_scene, draw_word
+from stcurate.drawn.lettering import draw_scene, draw_word
 from stcurate.engine import start_engine
+from stcurate.networks.graph import Graph, read_model
+from stcurate.networks.runners import OnnxRunner, TorchRunner
 
 CPU = torch.device("cpu")
 TEXTS = ["MARKET", "Coffee", "2048", "bakery", "HOTEL"]
@@ -125,7 +126,7 @@ def test_characters_come_from_the_file_beside_a_model_that_does_not_list_them(mo
 
 def test_a_shard_in_batches_and_threads_gives_each_photo_its_own_words(models, tmp_path, monkeypatch):
     monkeypatch.setattr(networks, "_tune_process", lambda: None)
-    monkeypatch.setattr(shard, "_WINDOW", 4)
+    monkeypatch.setattr(photo_worker, "_WINDOW", 4)
     for number, text in enumerate(TEXTS):
         draw_scene([text], Random(number))[0].resize((320, 128 + number % 2 * 32)).save(
             tmp_path / f"{text}.jpg"
@@ -135,8 +136,8 @@ def test_a_shard_in_batches_and_threads_gives_each_photo_its_own_words(models, t
     both = [workers.Model.at(models[kind], "cpu") for kind in ("det", "rec")]
     for network in (networks.detector(*both[0]), networks.recogniser(*both[1])):
         monkeypatch.setattr(network, "batch_pixels", network.gpu_pixels)
-    shard.run_shard(shard.Shard(tmp_path, True, names, *both, 128, 10**6, 3, tmp_path / "out"))
-    photos = msgspec.msgpack.decode((tmp_path / "out").read_bytes(), type=list[shard.Photo])
+    photo_worker.run_shard(photo_worker.Shard(tmp_path, True, names, *both, 128, 10**6, 3, tmp_path / "out"))
+    photos = msgspec.msgpack.decode((tmp_path / "out").read_bytes(), type=list[photo_worker.Photo])
     found = {p.image: [w.text for w in msgspec.msgpack.decode(p.words, type=list[Word])] for p in photos}
     assert found == {f"{text}.jpg": [text] for text in TEXTS} | {"empty.jpg": []}
 

@@ -7,9 +7,9 @@ import pytest
 
 import stcurate
 from stcurate.adapters.book32 import linked_files
-from stcurate.adapters.folder import Folder
-from stcurate.detection import weights
 from stcurate.drawn.corpus import draw_corpus
+from stcurate.networks import weights
+from stcurate.store.folder import Folder
 
 ROW = '"1","1.jpg","http://covers.invalid/1.jpg","Title","","8","Travel"\n'
 

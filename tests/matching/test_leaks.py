@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy.io import loadmat
 from support import opened, read_manifest, read_sets
 
-from stcurate.drawn.words import WORDS, draw_scene, draw_word
+from stcurate.drawn.lettering import WORDS, draw_scene, draw_word
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ from zlib import crc32
 import pytest
 from support import read_manifest
 
-from stcurate.adapters.own import read_inputs
-from stcurate.drawn.words import draw_word, random_text
+from stcurate.drawn.lettering import draw_word, random_text
+from stcurate.inputs.parts import read_inputs
 from stcurate.recipe import Input
 
 

@@ -10,8 +10,8 @@ import pytest
 from support import read_lmdb, read_sets
 
 import stcurate
-from stcurate.exporting.run import LAYOUTS
-from stcurate.store import records
+from stcurate.exporting.export import LAYOUTS
+from stcurate.store import lmdbs
 
 AWKWARD = [
     "=1+1",
@@ -42,7 +42,7 @@ def tree(shop, sets):
     """LMDBs with these labels, built into `shop.out`."""
     for folder, labels in sets.items():
         images = [shop.picture((folder, n)) for n in range(len(labels))]
-        records.write(shop / folder, images, None if "unlabeled" in folder else labels)
+        lmdbs.write(shop / folder, images, None if "unlabeled" in folder else labels)
     shop.build()
 
 
@@ -207,12 +207,12 @@ def test_a_name_inside_another_is_not_offered_for_select_data(shop, tmp_path):
 
 def test_an_lmdb_without_labels_is_not_laid_out_for_training(shop, tmp_path):
     for folder in ("books", "test/held"):
-        records.write(shop / folder, [shop.picture(folder)], None)
+        lmdbs.write(shop / folder, [shop.picture(folder)], None)
     result = stcurate.export(shop.path, layout="parseq", out=tmp_path / "export")
     assert [stored.path for stored in result.sets] == ["unlabeled/books", "test/held"]
 
 
 def test_a_training_set_named_like_a_split_comes_back_for_training(shop, tmp_path):
-    records.write(shop / "train/testlist", [shop.picture(0)], ["A"])
+    lmdbs.write(shop / "train/testlist", [shop.picture(0)], ["A"])
     stcurate.export(shop.path, layout="parquet", out=tmp_path / "export")
     assert [split for _, split, _ in shop.sets(tmp_path / "export")] == ["train"]

@@ -7,9 +7,9 @@ import pyarrow.parquet as pq
 import pytest
 from support import read_sets
 
-from stcurate.adapters.own import names
 from stcurate.errors import StcurateError
-from stcurate.store import records
+from stcurate.inputs import names
+from stcurate.store import lmdbs
 
 QUAD = [[10, 5], [90, 5], [90, 25], [10, 25]]
 
@@ -23,7 +23,7 @@ def listed(shop, file, *images, prefix=""):
 
 def stored(shop, folder, count, labeled=True):
     images = [shop.picture((folder, n)) for n in range(count)]
-    records.write(shop / folder, images, [f"{folder[-6:]}{n}" for n in range(count)] if labeled else None)
+    lmdbs.write(shop / folder, images, [f"{folder[-6:]}{n}" for n in range(count)] if labeled else None)
 
 
 def test_the_real_ic15_scenes_and_word_crops(shop, cli, real_data):
@@ -375,7 +375,7 @@ def test_against_guards_everything_in_its_input(shop, kind):
         shop.put("other/x.png", leak)
     else:
         labels = None if kind == "unlabeled lmdb" else ["mine/0"]
-        records.write(shop / ("other/training/x" if kind == "tree" else "other"), [leak], labels)
+        lmdbs.write(shop / ("other/training/x" if kind == "tree" else "other"), [leak], labels)
     rows = shop.build("mine", "--against", shop / "other")
     assert rows["reason"].fillna("").tolist()[:2] == ["leak", ""]
     assert rows["match"][0] == rows["id"][2]

@@ -10,8 +10,8 @@ from support import read_manifest, read_sets
 
 from stcurate import hashing
 from stcurate.engine import LocalEngine
-from stcurate.pipeline import seal
-from stcurate.pipeline.shard import run_shard
+from stcurate.pipeline.cache import unchanged
+from stcurate.pipeline.cut_worker import run_shard
 from stcurate.store import publish
 
 UNCHANGED = "Nothing has changed"
@@ -28,7 +28,7 @@ def cut(monkeypatch):
         return plain(self, function, tasks, **options)
 
     monkeypatch.setattr(LocalEngine, "map", watched)
-    monkeypatch.setattr(seal, "_TICK_NS", 0)  # the fixture's files are only just written
+    monkeypatch.setattr(unchanged, "_TICK_NS", 0)  # the fixture's files are only just written
     return names
 
 

@@ -5,7 +5,7 @@ from random import Random
 
 import lmdb
 
-from stcurate.drawn.words import WORDS, draw_scene, draw_word
+from stcurate.drawn.lettering import WORDS, draw_scene, draw_word
 
 HOSTILE = [
     "<script>document.title='run'</script>",

@@ -11,9 +11,9 @@ from PIL import Image
 
 import stcurate
 from review.data import edit_lmdb, encoded, own_data, samples, snapshot, word, write_lmdb
-from stcurate.drawn.words import WORDS
+from stcurate.drawn.lettering import WORDS
 from stcurate.errors import StcurateError
-from stcurate.store import records
+from stcurate.store import lmdbs
 
 THREE = samples(["ONE", "TWO", "THREE"])
 JPEG = encoded(word("Harbour"), "JPEG", quality=95)
@@ -167,7 +167,7 @@ def test_a_build_is_searched_when_it_is_checked_against_more(cli, hostile_build,
 
 def test_a_build_is_held_to_its_manifest(cli, hostile_build, tmp_path):
     build = shutil.copytree(hostile_build.path, tmp_path / "build")
-    leaked = records.Reader(build / "lmdb/test/held").image(1)
+    leaked = lmdbs.Reader(build / "lmdb/test/held").image(1)
     edit_lmdb(build / "lmdb/train/signs", label_000000001=b"other", image_000000002=leaked)
     shutil.rmtree(build / "lmdb/train/scenes")
     write_lmdb(build / "lmdb/train/extra", THREE)
@@ -198,13 +198,13 @@ def test_missing_weights_are_named_before_any_image_is_read(cli, tmp_path):
 
 def test_a_bad_page_is_a_clear_error_and_spares_the_other_records(cli, tmp_path):
     pairs = [(encoded(Image.new("L", (9, 9), n)), f"w{n}") for n in range(250)]
-    records.write(tmp_path, *zip(*pairs, strict=True))
+    lmdbs.write(tmp_path, *zip(*pairs, strict=True))
     data = bytearray((tmp_path / "data.mdb").read_bytes())
     start = data.index(pairs[120][0]) // mmap.PAGESIZE * mmap.PAGESIZE
     data[start : start + mmap.PAGESIZE] = bytes(mmap.PAGESIZE)
     (tmp_path / "data.mdb").write_bytes(data)
-    with records.Reader(tmp_path) as reader:
-        for read in (lambda: reader.image(121), lambda: list(reader.values([records.image_key(121)]))):
+    with lmdbs.Reader(tmp_path) as reader:
+        for read in (lambda: reader.image(121), lambda: list(reader.values([lmdbs.image_key(121)]))):
             with pytest.raises(StcurateError, match="a damaged LMDB"):
                 read()
             assert (reader.image(1), reader.label(250)) == (pairs[0][0], "w249")
@@ -243,14 +243,14 @@ def test_an_lmdb_can_be_read_twice_at_once_and_through_a_link(cli, tmp_path):
 
 def test_a_wild_count_is_a_clear_error(tmp_path):
     with pytest.raises(StcurateError, match="not a number"):
-        len(records.Reader(write_lmdb(tmp_path / "words", THREE, num_samples=b"9" * 30)))
+        len(lmdbs.Reader(write_lmdb(tmp_path / "words", THREE, num_samples=b"9" * 30)))
 
 
 def test_an_lmdb_is_about_the_size_of_its_data(tmp_path):
-    records.write(tmp_path, *zip(*THREE, strict=True))
+    lmdbs.write(tmp_path, *zip(*THREE, strict=True))
     pages = 16 * mmap.PAGESIZE
     assert (tmp_path / "data.mdb").stat().st_size < sum(len(image) for image, _ in THREE) + pages
-    with records.Reader(tmp_path) as reader:
+    with lmdbs.Reader(tmp_path) as reader:
         assert reader.image(3) == THREE[2][0]
 
 

@@ -15,7 +15,7 @@ from xxhash import xxh3_64_intdigest
 
 import stcurate
 from review.data import HOSTILE, edit_lmdb, encoded, own_data
-from stcurate.store import manifest, records
+from stcurate.store import lmdbs, manifest
 
 
 @pytest.fixture(scope="module")
@@ -158,7 +158,7 @@ def test_a_lock_holds_under_other_encoders(base, tmp_path):
     own = rows[rows["index"].notna() & (rows["polygon"].notna() | (rows["image"] == "signs/5.png"))]
     for at, row in own.iterrows():
         folder = build.lmdbs(row["split"])[row["set"]]
-        old = records.Reader(folder).image(row["index"])
+        old = lmdbs.Reader(folder).image(row["index"])
         image = opened(old)
         new = encoded(image, image.format, quality=94, compress_level=0)
         assert new != old

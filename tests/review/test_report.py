@@ -2,7 +2,7 @@ import re
 
 import stcurate
 from review.data import HOSTILE, own_data, samples, texts, write_lmdb
-from stcurate.review import pictures
+from stcurate.report import pictures
 
 
 def test_the_report_shows_the_build_offline(chromium, drawn_build):

@@ -8,7 +8,7 @@ import pytest
 from stcurate.catalogue import catalogue
 from stcurate.drawn import classic, scenes
 from stcurate.drawn.corpus import LAYOUTS
-from stcurate.drawn.easel import Easel
+from stcurate.drawn.source_writer import Easel
 
 OTHER_RELEASES = classic.OTHER_RELEASES | scenes.OTHER_RELEASES
 

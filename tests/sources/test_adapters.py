@@ -12,8 +12,8 @@ from scipy.io import loadmat, savemat
 from support import difference, opened, read_manifest, read_sets
 
 from stcurate.catalogue import catalogue
-from stcurate.drawn.easel import AWKWARD
-from stcurate.drawn.words import draw_scene
+from stcurate.drawn.lettering import draw_scene
+from stcurate.drawn.source_writer import AWKWARD
 
 ODD_OUTLINES = ["Corner", "Crossed", "Backwards", "Bend"]
 LINES = ["Co.,Ltd", 'The "Inn"', "DANCE STUDIO"]

@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stcurate.adapters.folder import Folder
-from stcurate.adapters.grammars import json_file
+from stcurate.adapters.base import read_part
 from stcurate.drawn import classic, scenes
 from stcurate.drawn.corpus import LAYOUTS
-from stcurate.drawn.easel import Easel
+from stcurate.drawn.source_writer import Easel
 from stcurate.errors import AnnotationError
-from stcurate.pipeline.plan import read_part
+from stcurate.formats import json_file
+from stcurate.store.folder import Folder
 
 FILES = {
     "svt": "svt1/train.xml",

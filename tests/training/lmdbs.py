@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from stcurate import images
-from stcurate.drawn.words import draw_word, random_text
-from stcurate.store import records
+from stcurate.drawn.lettering import draw_word, random_text
+from stcurate.store import lmdbs
 
 
 def texts(count, seed=0):
@@ -59,12 +59,12 @@ def drawn_in_strokes(labels, seed=0):
 
 
 def write(path, labels, crops=None, *, labelled=True):
-    records.write(path, crops or drawn(labels, seed=path.parts[-2:]), labels if labelled else None)
+    lmdbs.write(path, crops or drawn(labels, seed=path.parts[-2:]), labels if labelled else None)
     return path
 
 
 def read(path):
-    with records.Reader(path) as reader:
+    with lmdbs.Reader(path) as reader:
         indices = range(1, len(reader) + 1)
         return [reader.label(index) for index in indices], [reader.image(index) for index in indices]
 

@@ -12,18 +12,19 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file
 from training.lmdbs import texts, tiny, write
 
-from stcurate.store.datasets import StoredSet
-from stcurate.training import augment, checkpoints, corruptions, hardware, methods, models, optimisers, plan
+from stcurate.networks import hardware
+from stcurate.store.sets import StoredSet
+from stcurate.training import augment, checkpoints, config, corruptions, methods, models, optimisers
 from stcurate.training.alphabet import Alphabet
 from stcurate.training.batches import Feed, Part, Views, shares
-from stcurate.training.corpus import Samples
 from stcurate.training.loop import Learner
+from stcurate.training.selection import Samples
 
 SHAPE = augment.Shape(32, 100, grey=False, bicubic=True)
 
 
 def small(seed=0, **changes):
-    chosen = plan.Plan(**{"scale": 1 / 16, "charset": "abc", "max_length": 4, **changes})
+    chosen = config.Plan(**{"scale": 1 / 16, "charset": "abc", "max_length": 4, **changes})
     torch.manual_seed(seed)
     return models.make(chosen, Alphabet(chosen)), chosen
 
@@ -216,7 +217,7 @@ def test_schedules_agree_with_torchs():
         optimiser = torch.optim.SGD([torch.zeros(1)], 5e-4)
         scheduler = reference(optimiser)
         for step in range(50):
-            ours = optimisers.rate(plan.Plan(schedule=name), step, 50, losses[:step])
+            ours = optimisers.rate(config.Plan(schedule=name), step, 50, losses[:step])
             assert ours == pytest.approx(optimiser.param_groups[0]["lr"]), (name, step)
             optimiser.step()
             scheduler.step(*([losses[step]] if name == "plateau" else []))

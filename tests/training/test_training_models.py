@@ -10,13 +10,13 @@ from torch.nn import functional
 from training.lmdbs import tiny
 
 from stcurate.errors import StcurateError
-from stcurate.training import models, plan
+from stcurate.training import config, models
 from stcurate.training.alphabet import UNKNOWN, Alphabet, frames_needed
 from stcurate.training.models import imagenet, tps
 
 
 def make(preset, **changes):
-    chosen = plan.load(preset, changes)
+    chosen = config.load(preset, changes)
     torch.manual_seed(0)
     return models.make(chosen, Alphabet(chosen))
 
@@ -77,7 +77,7 @@ def test_decoding_only_the_steps_that_labels_need_changes_no_loss(preset):
 
 @given(st.text("ab-]\\^é字 ", max_size=12), st.sampled_from(["crnn", "trba", "loginov", "vitstr"]))
 def test_tokens_spell_their_label(label, model):
-    alphabet = Alphabet(plan.Plan(model=model, charset="ab-]\\^é字 "))
+    alphabet = Alphabet(config.Plan(model=model, charset="ab-]\\^é字 "))
     tokens = alphabet.encode([label, "a" * 13])[0]
     if model == "crnn":
         tokens = [frame for token in tokens[: len(label)] for frame in (token, token, 0)]
@@ -92,14 +92,14 @@ def test_frames_needed_agrees_with_ctc(label, frames):
 
 
 def test_token_order_is_the_references():
-    assert Alphabet(plan.load("crnn-real")).encode([" 0aA!é"]) == [[3, 4, 14, 40, 66, 2]]
-    assert Alphabet(plan.load("trba-real")).encode(["0é", ""]) == [[5, 1, 3], [3, 0, 0]]
-    loginov = Alphabet(plan.load("loginov"))
+    assert Alphabet(config.load("crnn-real")).encode([" 0aA!é"]) == [[3, 4, 14, 40, 66, 2]]
+    assert Alphabet(config.load("trba-real")).encode(["0é", ""]) == [[5, 1, 3], [3, 0, 0]]
+    loginov = Alphabet(config.load("loginov"))
     assert loginov.decode(loginov.encode(["A b-1"])[0]) == f"ab{UNKNOWN}1"
 
 
 def test_deit_weights_come_from_the_hub():
-    model, name = make("vitstr"), plan.load("vitstr").imagenet
+    model, name = make("vitstr"), config.load("vitstr").imagenet
     try:
         published = load_file(imagenet._file(name))
     except StcurateError as error:

@@ -19,10 +19,11 @@ from training.lmdbs import drawn, drawn_in_any_script, read, texts, tiny, write
 
 import stcurate
 from stcurate import images
-from stcurate.training import checkpoints, hardware, loop, methods, models, plan
+from stcurate.networks import hardware
+from stcurate.training import checkpoints, config, loop, methods, models
 from stcurate.training.alphabet import Alphabet
 from stcurate.training.batches import Part
-from stcurate.training.corpus import Corpus
+from stcurate.training.selection import Corpus
 
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
 
@@ -47,7 +48,7 @@ def paper_tree(tmp_path_factory, tree):
     return root
 
 
-@pytest.mark.parametrize("preset", [name for name in plan.presets() if name[:4] != "trba" or "mo" in name])
+@pytest.mark.parametrize("preset", [name for name in config.presets() if name[:4] != "trba" or "mo" in name])
 def test_presets_run(paper_tree, tmp_path, preset):
     changes = {"scale": 1 / 32, "batch": 4, "steps": 1, "pretrain_steps": 1, "imagenet": "", "moco_queue": 9}
     changes |= {"max_length": 10, "image_size": [48, 64]}
@@ -61,7 +62,7 @@ def test_presets_run(paper_tree, tmp_path, preset):
 def test_presets_are_listed_and_a_file_can_extend_one(cli, tmp_path):
     assert "89.3" in cli("train", "--presets").out
     (tmp_path / "mine.toml").write_text('extends = "trba-pr"\nbatch = 7\n')
-    mine = plan.load(tmp_path / "mine.toml", ["seed=3"])
+    mine = config.load(tmp_path / "mine.toml", ["seed=3"])
     assert (mine.model, mine.pretrain, mine.batch, mine.seed) == ("trba", "rotnet", 7, 3)
 
 
@@ -179,13 +180,13 @@ def test_a_test_set_is_neither_trained_nor_validated_on(cli, tree, tmp_path):
 def test_validation_samples_are_trained_on_in_no_stage(cli, tmp_path):
     for name in ("mjsynth", "synthtext", "mine"):
         write(tmp_path / name, texts(10, name))
-    corpus = Corpus(tmp_path, plan.Plan(pretrain="synthetic"))
+    corpus = Corpus(tmp_path, config.Plan(pretrain="synthetic"))
     held_out, first, second = (
         {(s.stored.name, index) for s in sets for index in s.indices}
         for sets in (corpus.val, corpus.synthetic, corpus.train)
     )
     assert (len(held_out), len(first), len(second), held_out & (first | second)) == (3, 18, 27, set())
-    corpus = Corpus(tmp_path, plan.Plan(), val=tmp_path / "mine")
+    corpus = Corpus(tmp_path, config.Plan(), val=tmp_path / "mine")
     assert [samples.stored.name for samples in corpus.train] == ["mjsynth", "synthtext"]
     assert "besides those of --val" in cli("train", tmp_path, "--val", tmp_path, code=2).err
 
@@ -204,12 +205,12 @@ def test_data_with_nothing_to_learn_or_score_is_refused(cli, tree, tmp_path):
 
 
 def test_epochs_replace_a_presets_steps():
-    assert plan.load("crnn-real", ["epochs=3"]).steps is None
-    assert plan.load("loginov", ["steps=3"]).steps == 3
+    assert config.load("crnn-real", ["epochs=3"]).steps is None
+    assert config.load("loginov", ["steps=3"]).steps == 3
 
 
 def test_a_first_step_that_overflows_float16_leaves_no_momentum():
-    settings = plan.Plan(scale=1 / 32, optimiser="sgd", charset="ab")
+    settings = config.Plan(scale=1 / 32, optimiser="sgd", charset="ab")
     method = methods.Supervised(models.make(settings, Alphabet(settings)), settings)
     learner = loop.Learner(method, settings, hardware.choose("cpu", "float16"))
     learner.scaler = torch.amp.GradScaler("cpu", init_scale=2.0**60)

@@ -6,9 +6,9 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
-from stcurate.adapters.base import rectangle
 from stcurate.adapters.pairing import Photos
 from stcurate.errors import AnnotationError
+from stcurate.formats.records import rectangle
 
 Side = Annotated[int, msgspec.Meta(ge=0, le=1 << 30)]
 Box = tuple[float, float, float, float]  # x, y, width, height

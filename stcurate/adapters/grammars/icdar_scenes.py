@@ -1,8 +1,8 @@
 """The scenes of IC13 and IC15: `gt_<photo>.txt`, in folders that are named for their part."""
 
-from stcurate.adapters.base import Annotations
-from stcurate.adapters.folder import Folder
 from stcurate.adapters.pairing import Parser, Photos, Release, label_files, paired
+from stcurate.formats.records import Annotations
+from stcurate.store.folder import Folder
 
 
 def read_scenes(folder: Folder, part: str, parse: Parser, named: str = "img_") -> Release:

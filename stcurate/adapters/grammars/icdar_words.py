@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from stcurate.adapters.base import Absent, Annotations, Record
-from stcurate.adapters.folder import Folder, natural
 from stcurate.adapters.pairing import Release, without_labels
-from stcurate.adapters.text import MalformedError, Origin, numbered_lines, parsed_lines
-from stcurate.errors import AnnotationError
+from stcurate.errors import Absent, AnnotationError
+from stcurate.formats.lines import MalformedError, Origin, numbered_lines, parsed_lines
+from stcurate.formats.records import Annotations, Record
+from stcurate.store.folder import Folder, natural
 
 # A spreadsheet takes the space and the quotes for text, and parts a label at its commas.
 RESAVED = re.compile(r'\.\w+"?[,;\t] ?" +""')

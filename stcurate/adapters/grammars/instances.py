@@ -5,9 +5,9 @@ from pathlib import Path
 
 import msgspec
 
-from stcurate.adapters.base import Record
-from stcurate.adapters.grammars.json_file import entry, read_json
 from stcurate.adapters.pairing import Photos, malformed
+from stcurate.formats.json_file import entry, read_json
+from stcurate.formats.records import Record
 
 
 class _Instance(msgspec.Struct, gc=False):

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from stcurate.adapters.base import Record, rectangle
 from stcurate.adapters.pairing import Parser
-from stcurate.adapters.text import MalformedError, Origin, numbers, parsed_lines
+from stcurate.formats.lines import MalformedError, Origin, numbers, parsed_lines
+from stcurate.formats.records import Record, rectangle
 
 Dialect = Callable[[str], Record]  # reads one line, and leaves the record's image empty
 

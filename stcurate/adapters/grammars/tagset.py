@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
-from stcurate.adapters.base import Record, rectangle
-from stcurate.adapters.folder import Folder
-from stcurate.adapters.text import DOWNLOAD, MalformedError, numbers
 from stcurate.errors import AnnotationError
+from stcurate.formats.lines import DOWNLOAD, MalformedError, numbers
+from stcurate.formats.records import Record, rectangle
 from stcurate.limits import MAX_XML_BYTES
+from stcurate.store.folder import Folder
 
 
 class _Builder(ElementTree.TreeBuilder):

@@ -10,9 +10,9 @@ from PIL import Image
 
 from stcurate import images
 from stcurate.errors import StcurateError
-from stcurate.store.datasets import StoredSet
-from stcurate.store.records import Reader
-from stcurate.training import curves
+from stcurate.report import charts
+from stcurate.store.lmdbs import Reader
+from stcurate.store.sets import StoredSet
 from stcurate.training.check import filters, verdicts
 from stcurate.training.check.results import Suspect, TrainCheck
 
@@ -39,7 +39,7 @@ def write(result: TrainCheck, sets: Sequence[StoredSet]) -> None:
         return b64encode(images.encode_jpeg(np.asarray(image), 85)).decode()
 
     template = Environment(loader=PackageLoader(__name__, "."), autoescape=True).get_template("page.html")
-    curve = curves.svg({"Loss per character": result.loss})
+    curve = charts.svg({"Loss per character": result.loss})
     html = template.render(
         result=result, picture=picture, curve=curve, bars=verdicts, frames=filters.CTC_FRAMES
     )

@@ -21,7 +21,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from stcurate import progress
-from stcurate.drawn.words import draw_word, random_text
+from stcurate.drawn.lettering import draw_word, random_text
 from stcurate.images import Pixels
 
 HEIGHT = 24

@@ -14,8 +14,8 @@ import xxhash
 from stcurate import images
 from stcurate.errors import StcurateError
 from stcurate.images import Pixels
-from stcurate.store.datasets import StoredSet
-from stcurate.store.records import Reader
+from stcurate.store.lmdbs import Reader
+from stcurate.store.sets import StoredSet
 from stcurate.training.check import filters, probe
 from stcurate.training.dataset import counted
 

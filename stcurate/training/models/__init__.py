@@ -1,11 +1,11 @@
 """The papers' recognisers."""
 
 from stcurate.training.alphabet import Alphabet
+from stcurate.training.config import Plan
 from stcurate.training.models.baek import Crnn, Trba
 from stcurate.training.models.base import Recogniser
 from stcurate.training.models.loginov import Loginov
 from stcurate.training.models.vitstr import Vitstr
-from stcurate.training.plan import Plan
 
 __all__ = ["Recogniser", "make"]
 

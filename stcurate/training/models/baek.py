@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from stcurate.training.alphabet import Alphabet
 from stcurate.training.augment import Shape
+from stcurate.training.config import Plan
 from stcurate.training.models.base import (
     AttentionDecoder,
     Recogniser,
@@ -15,7 +16,6 @@ from stcurate.training.models.base import (
     recurrent_precision,
 )
 from stcurate.training.models.tps import Tps
-from stcurate.training.plan import Plan
 
 
 class _BiLstm(nn.Module):

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from stcurate.networks.hardware import is_bfloat16_cpu, sent
 from stcurate.training.alphabet import Alphabet
 from stcurate.training.augment import Shape
-from stcurate.training.hardware import is_bfloat16_cpu, sent
-from stcurate.training.plan import Plan
+from stcurate.training.config import Plan
 
 Pair = int | tuple[int, int]
 

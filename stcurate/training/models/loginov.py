@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from stcurate.training.alphabet import Alphabet
 from stcurate.training.augment import Shape
+from stcurate.training.config import Plan
 from stcurate.training.models.base import (
     AttentionDecoder,
     Recogniser,
@@ -16,7 +17,6 @@ from stcurate.training.models.base import (
     recurrent_precision,
 )
 from stcurate.training.models.tps import Tps
-from stcurate.training.plan import Plan
 
 
 class _Bottleneck(nn.Module):

@@ -9,8 +9,8 @@ from torch.nn import functional
 from stcurate.errors import StcurateError
 from stcurate.training.alphabet import Alphabet
 from stcurate.training.augment import Shape
+from stcurate.training.config import Plan
 from stcurate.training.models.base import Recogniser, as_input
-from stcurate.training.plan import Plan
 
 PATCH, HEADS, DEPTH = 16, 3, 12
 

@@ -1,0 +1,111 @@
+"""`sources`, `recipes` and `fetch`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import stcurate
+from stcurate.cli.printing.terminal import Json, heading, print_json, print_table, printable
+
+commands = typer.Typer()
+
+Raw = Annotated[Path, Option(metavar="DIR", help="Holds one folder per source.")]
+
+
+@commands.command()
+def sources(
+    names: Annotated[list[str] | None, Argument(metavar="[SOURCE]...", help="Show these in full.")] = None,
+    raw: Raw = Path("data/raw"),
+    json: Json = False,
+) -> None:
+    """List the public datasets: what is on disk, their size and their terms."""
+    found = stcurate.sources(names or (), raw=raw)
+    if json:
+        print_json(found)
+    elif names:
+        for status in found:
+            _print_source(status)
+    else:
+        _print_sources(found, raw)
+
+
+@commands.command()
+def recipes(json: Json = False) -> None:
+    """List the recipes that come with stcurate."""
+    known = stcurate.recipes()
+    if json:
+        print_json(known)
+    else:
+        print_table(["recipe", "builds"], ([recipe.name, recipe.description] for recipe in known), left=2)
+        print("\nNext: stcurate fetch --recipe NAME, then stcurate build --recipe NAME")
+
+
+@commands.command()
+def fetch(
+    names: Annotated[
+        list[str] | None, Argument(metavar="[SOURCE]...", help="See `stcurate sources`.")
+    ] = None,
+    recipe: Annotated[str | None, Option(metavar="NAME|FILE", help="Fetch all that it reads.")] = None,
+    raw: Raw = Path("data/raw"),
+    mirror: Annotated[
+        str | None, Option(metavar="URL", help="Get each file from URL/<source>/<file>.")
+    ] = None,
+    optional: Annotated[bool, Option("--optional", help="Also get second releases and extra lists.")] = False,
+    again: Annotated[bool, Option("--again", help="Redo what is done, and retry dead links.")] = False,
+) -> None:
+    """Download, verify and unpack sources. Run it again to resume."""
+    for done in stcurate.fetch(
+        names or (), recipe=recipe, raw=raw, mirror=mirror, optional=optional, again=again
+    ):
+        print(f"{done.source}: {'ready' if done.notes else 'already'} in {done.folder}")
+
+
+def _print_sources(found: list["stcurate.SourceStatus"], raw: Path) -> None:
+    rows = []
+    for status in found:
+        source = status.source
+        files = [entry for entry in source.downloads if not entry.optional]
+        size, words = _size([entry.bytes for entry in files]), source.published.raw or source.published.train
+        get = "account" if source.account else "direct" if all(entry.url for entry in files) else "by hand"
+        words = words or max((int(test.name.rpartition("-")[2]) for test in source.benchmarks), default=None)
+        rows.append([source.name, status.state, words, size, get, source.licence])
+    print_table(["source", "on disk", "words", "size", "download", "terms"], rows, left=6)
+    if partial := [status for status in found if status.state == "partial"]:
+        heading(f"Partly in {raw}")
+        print_table(["source", "lacks"], ([status.source.name, _gaps(status)] for status in partial), left=2)
+    print("\n`stcurate sources NAME` shows files and citation. `stcurate fetch NAME` gets a source.")
+
+
+def _print_source(status: "stcurate.SourceStatus") -> None:
+    source = status.source
+    heading(f"{source.name}: {source.title} ({source.year})")
+    print(f"On disk  {status.state}" + (f": {printable(_gaps(status))}" if status.state == "partial" else ""))
+    print(f"Page     {source.page}" + (" (needs an account)" if source.account else ""))
+    print(f"Terms    {source.licence}\n")
+    rows = (
+        [
+            entry.file + " (optional)" * entry.optional,
+            _size([entry.bytes]),
+            " ".join(entry.checksums),
+            entry.url,
+        ]
+        for entry in source.downloads
+    )
+    print_table(["file", "size", "checksum", "link"], rows, left=4)
+    print(f"\n{source.bibtex}")
+
+
+def _gaps(status: "stcurate.SourceStatus") -> str:
+    parts: dict[str, list[str]] = {}
+    for part, why in status.gaps.items():
+        parts.setdefault(why, []).append(part)
+    return "; ".join(f"{', '.join(names)}: {why}" for why, names in parts.items())
+
+
+def _size(sizes: list[int | None]) -> str:
+    """The sum of the sizes that are known."""
+    if not (total := sum(filter(None, sizes))):
+        return "?"
+    return (f"{total / 1e9:.3g} GB" if total >= 1e9 else f"{total / 1e6:.3g} MB") + "+" * (None in sizes)

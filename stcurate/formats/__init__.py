@@ -1,0 +1,1 @@
+"""Readers of label files, shared by the public sources and by users' own data."""

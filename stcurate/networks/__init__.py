@@ -1,0 +1,1 @@
+"""Choosing a device, finding pretrained weights and running ONNX graphs."""

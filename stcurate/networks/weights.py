@@ -1,0 +1,83 @@
+"""The two models: from a folder that the user names, or else from the Hugging Face hub."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from stcurate.errors import MissingDataError
+from stcurate.store.folder import Folder
+
+Kind = Literal["det", "rec"]
+VARIABLE = "STCURATE_WEIGHTS"
+CONFIG_FILE = "inference.yml"  # beside the recogniser; it lists the characters
+
+
+class Release(NamedTuple):
+    repository: str
+    revision: str
+    sha256: str
+
+
+RELEASES: dict[Kind, Release] = {
+    "det": Release(
+        "PaddlePaddle/PP-OCRv6_small_det_onnx",
+        "28fe5895c24fd108c19eb3e8479f4ab385fbfc62",
+        "d73e0058b7a8086bbd57f3d10b8bcd4ff95363f67e06e2762b5e814fe9c9410e",
+    ),
+    "rec": Release(
+        "PaddlePaddle/PP-OCRv6_small_rec_onnx",
+        "b8f84f0b80c529de40b4fbb3544b84fa7233a513",
+        "5435fd747c9e0efe15a96d0b378d5bd157e9492ed8fd80edf08f30d02fa24634",
+    ),
+}
+
+
+def find_model(kind: Kind, folder: Path | str | None) -> Path:
+    folder = folder or os.environ.get(VARIABLE)
+    return (_in_folder(kind, Path(folder).expanduser()) if folder else _from_hub(kind)).absolute()
+
+
+def _in_folder(kind: Kind, root: Path) -> Path:
+    """The model is the `.onnx` file with `det` or `rec` in its name or in that of its folder."""
+    folder = Folder(root)
+    words = {file: set(re.split(r"[\W_]", folder.relative(file).lower())) for file in folder.files("*.onnx")}
+    found = [file for file in words if kind in words[file]]
+    found = [file for file in found if words[file] >= {"ocrv6", "small"}] or found
+    if len(found) > 1:
+        raise MissingDataError(f"{root} holds several '{kind}' models: {found[0]} and {found[1]}. Keep one.")
+    if not found:
+        why = f"holds no .onnx file with '{kind}' in its path" if root.is_dir() else "is not a folder"
+        raise MissingDataError(f"{root}, given for the weights, {why}. Fill it with:\n{_commands(root)}")
+    return found[0]
+
+
+def _from_hub(kind: Kind) -> Path:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import hf_hub_download
+
+    repository, revision, sha256 = RELEASES[kind]
+    try:
+        file = Path(hf_hub_download(repository, "inference.onnx", revision=revision))
+        if kind == "rec":
+            hf_hub_download(repository, CONFIG_FILE, revision=revision)
+    except Exception as error:  # its HTTP client's errors come through, and share no base with its own
+        raise MissingDataError(
+            f"{repository} could not be downloaded from the Hugging Face hub ({type(error).__name__}). "
+            f"Where the hub can be reached, run:\n{_commands(Path('weights'))}\n"
+            f"Then bring that folder here, and set {VARIABLE}=weights."
+        ) from error
+    if hashlib.sha256(file.read_bytes()).hexdigest() != sha256:
+        raise MissingDataError(
+            f"{file}: its SHA-256 is not that of the release. Download it again with:\n"
+            f"  hf download {repository} --revision {revision} --force-download"
+        )
+    return file
+
+
+def _commands(folder: Path) -> str:
+    return "\n".join(
+        f'  hf download {release.repository} --revision {release.revision} --local-dir "{folder / kind}"'
+        for kind, release in RELEASES.items()
+    )

@@ -1,0 +1,1 @@
+"""Work saved by earlier builds, and the rule for when it still holds."""

@@ -1,0 +1,1 @@
+"""Statistics, charts and HTML pages about stored data."""

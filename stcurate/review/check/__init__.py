@@ -1,0 +1,1 @@
+"""`check`: the faults that a build, or anyone's LMDBs, can have."""

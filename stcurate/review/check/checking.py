@@ -1,0 +1,164 @@
+"""`check`: audit a build or anyone's LMDBs, and change nothing."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+import stcurate
+from stcurate.engine import Engine, start_engine
+from stcurate.errors import StcurateError
+from stcurate.matching import fingerprints
+from stcurate.matching.samples import BENCHMARK, RANKS
+from stcurate.review import lock as locks
+from stcurate.review.check.copies import find_repeats
+from stcurate.review.check.findings import Check, CheckedSet, Example, Finding, finding
+from stcurate.review.check.integrity import Audit, check_records, check_structure
+from stcurate.review.check.label_audit import Disagreement, audit_labels, find_recogniser
+from stcurate.store.builds import Build
+from stcurate.store.lmdbs import DATA_FILE
+from stcurate.store.sample_table import Dataset, as_build
+from stcurate.store.sets import find_sets, walk
+
+
+def check(
+    path: Dataset = None,
+    *,
+    against: Path | str | Sequence[Path | str] = (),
+    lock: Path | str | None = None,
+    labels: bool = False,
+    weights: Path | str | None = None,
+    workers: int | None = None,
+) -> Check:
+    """Look for broken records, bad images and labels, duplicates and leaks.
+
+    `against` names further test sets, `lock` a file that the build must agree with, and `labels` has a
+    pretrained recogniser read every crop.
+    """
+    build = as_build(path)
+    root = build.folder if build else Path(str(path))
+    against = [against] if isinstance(against, Path | str) else against
+    if lock is not None and build is None:
+        raise StcurateError(f"{root}: only a build has a lock. Make one with: stcurate build --from {root}")
+    locked = None if lock is None else locks.read_lock(Path(lock))
+    if weights is not None and not labels:
+        raise StcurateError("--weights names the recogniser of --labels. Add --labels.")
+    if labels:
+        find_recogniser(weights)  # before the long part, as it may be missing
+
+    with start_engine(workers) as engine, ExitStack() as stack:
+        audits = _audits_of(build) if build else _foreign_audits(root)
+        guards = []
+        if against:  # built as test sets, so that they are read and cropped just as `build --against` does
+            scratch = stack.enter_context(TemporaryDirectory(prefix="stcurate-", ignore_cleanup_errors=True))
+            guards = _audits_of(stcurate.build("custom", against=against, out=scratch, workers=workers))
+        settled = build is not None and not against and _was_matched(build)
+        _examine(audits, guards, engine, search=not settled)
+        if settled and any(found.fault for audit in audits for found in audit.findings):
+            assert build is not None
+            audits, settled = _audits_of(build), False
+            _examine(audits, guards, engine, search=True)
+
+    findings = [*(_unlisted(build) if build else ()), *(found for a in audits for found in a.findings)]
+    scope = list(_scope(audits, guards, settled))
+    for audit in audits if labels else ():
+        if not audit.labelled or audit.has(
+            "lmdb_unreadable", "count_missing", "count_invalid", "count_wrong"
+        ):
+            scope.append(f"{audit.title}: not read by the recogniser, as it is unlabeled or broken.")
+        elif disputed := audit_labels(audit.stored.path, weights=weights, workers=workers):
+            findings.append(_dispute(audit, disputed))
+    if build and locked is not None:
+        findings += (changed := _lock_findings(build, locked))
+        scope.append(
+            "`stcurate diff` of the earlier build and this one names the samples. To accept the change: "
+            f"stcurate lock {shlex.quote(str(root))} --out {shlex.quote(str(lock))}"
+            if changed
+            else f"It agrees with the lock {lock}."
+        )
+    faults = [found for found in findings if found.fault]
+    return Check(
+        path=root,
+        passed=not faults,
+        sets=[CheckedSet(*audit.stored, audit.count) for audit in audits],
+        scope=scope,
+        faults=faults,
+        notes=[found for found in findings if not found.fault],
+    )
+
+
+def _dispute(audit: Audit, disputed: list[Disagreement]) -> Finding:
+    examples = (
+        Example(audit.name(x.index - 1), f"{x.label!r} reads as {x.reading!r} ({x.confidence:.2f})", x.index)
+        for x in sorted(disputed, key=lambda x: -x.confidence)
+    )
+    return finding("label_disputed", audit.title, examples, len(disputed))
+
+
+def _audits_of(build: Build) -> list[Audit]:
+    rows = build.manifest(["id", "split", "set", "index", "label", "digest"])
+    rows = rows[rows["index"].notna()]
+    benchmarks = {part.set for part in build.info.parts if part.benchmark}
+    audits = []
+    for stored in find_sets(build):
+        own = rows[(rows["split"] == stored.split) & (rows["set"] == stored.name)]
+        rank = BENCHMARK if stored.split == "test" and stored.name in benchmarks else RANKS[str(stored.split)]
+        audits.append(
+            Audit(stored, rank, own if own["index"].is_monotonic_increasing else own.sort_values("index"))
+        )
+    return audits
+
+
+def _foreign_audits(root: Path) -> list[Audit]:
+    return [Audit(s, BENCHMARK if s.split == "test" else RANKS[s.split or "train"]) for s in find_sets(root)]
+
+
+def _was_matched(build: Build) -> bool:
+    """Whether this version has already made the whole search, on the very bytes that the manifest lists."""
+    match = build.info.recipe.get("match", {})
+    whole = match.get("leaks") and match.get("duplicates") and not match.get("only")
+    return bool(whole) and build.info.stcurate == stcurate.__version__
+
+
+def _examine(audits: list[Audit], guards: list[Audit], engine: Engine, *, search: bool) -> None:
+    every = [*guards, *audits]  # of two test samples the earlier counts as the original
+    for audit in every:
+        check_structure(audit)
+    prints = np.zeros((sum(audit.count for audit in every), fingerprints.SIZE), np.uint8) if search else None
+    check_records(every, engine, prints)
+    if prints is not None:
+        find_repeats(every, len(guards), prints, engine)
+
+
+def _unlisted(build: Build) -> Iterator[Finding]:
+    """Trainers read every LMDB below a folder, so one that the build did not write is in the data too."""
+    listed = {stored.folder for stored in build.info.sets}
+    root = build.folder / "lmdb"
+    for place, _, files in walk(root) if root.is_dir() else ():
+        if DATA_FILE in files and (folder := place.relative_to(build.folder)) not in listed:
+            yield finding("unlisted", "/".join(folder.parts[1:]) or "lmdb")
+
+
+def _lock_findings(build: Build, locked: locks.Lock) -> list[Finding]:
+    try:
+        differences = list(locks.differences(locked, locks.lock(build)))
+    except StcurateError as error:
+        differences = [("build", [f"cannot be compared: {error}"])]
+    return [finding("lock", name, map(Example, how), 1) for name, how in differences]
+
+
+def _scope(audits: list[Audit], guards: list[Audit], settled: bool) -> Iterator[str]:
+    if settled:
+        yield "The LMDBs are, byte for byte, what the build left after removing its leaks and duplicates."
+    elif guards:
+        yield f"Searched for copies of: {', '.join(guard.stored.name for guard in guards)}."
+    elif len({audit.rank for audit in audits}) == 1:
+        yield "There is one split only, so no leak was looked for. Name test sets with --against."
+    unstated = [
+        audit.title for audit in audits if audit.stored.split is None and audit.rank == RANKS["train"]
+    ]
+    if unstated and len(audits + guards) > 1:
+        yield f"Taken for training data, as no folder's name states a split: {', '.join(unstated)}."

@@ -1,0 +1,1 @@
+"""`view`: look at samples, in a browser or as a picture."""

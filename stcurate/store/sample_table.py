@@ -1,0 +1,101 @@
+"""The rows of a build, or of anyone's LMDBs, as one table."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stcurate import progress
+from stcurate.errors import StcurateError
+from stcurate.store import unchecked
+from stcurate.store.builds import Build, is_build, open_build
+from stcurate.store.lmdbs import Reader
+from stcurate.store.sets import StoredSet
+
+Dataset = Build | Path | str | None
+_CHUNK = 1 << 16
+
+
+class Sample(msgspec.Struct, kw_only=True):
+    """One row of the manifest. A foreign LMDB gives only the first six fields."""
+
+    row: int
+    id: str
+    split: str | None
+    set: str
+    index: int | None
+    label: str | None
+    reason: str | None = None
+    match: str | None = None
+    image: str | None = None
+    polygon: list[float] | None = None
+    width: int | None = None
+    height: int | None = None
+    score: float | None = None
+    pseudo_label: str | None = None
+    confidence: float | None = None
+    part: int | None = None
+
+    @property
+    def text(self) -> str:
+        """Its label, or else what the recogniser read."""
+        return self.label or self.pseudo_label or ""
+
+    @property
+    def place(self) -> str:
+        return f"{self.split}/{self.set}" if self.split else self.set
+
+
+COLUMNS = list(Sample.__struct_fields__[1:])
+
+
+def as_build(path: Dataset) -> Build | None:
+    """The build at a path, or None where it is something else."""
+    if isinstance(path, Path | str) and not Path(path).exists():
+        raise StcurateError(f"{path}: no such folder. Name a build, an LMDB or a tree of them.")
+    return open_build(path) if path is None or isinstance(path, Build) or is_build(Path(path)) else None
+
+
+def table_of(rows: pd.DataFrame) -> pa.Table:
+    return pa.table({name: pa.array(rows[name]) for name in COLUMNS if name in rows})
+
+
+def samples_at(table: pa.Table, rows: Iterable[int]) -> list[Sample]:
+    """A few rows. Slices cost nothing, while `take` first joins the chunks of every column."""
+    rows = [int(row) for row in rows]
+    found = pa.concat_tables([table.slice(row, 1) for row in rows] or [table[:0]]).to_pylist()
+    return [Sample(row=row, **fields) for row, fields in zip(rows, found, strict=True)]
+
+
+def where(mask: Any) -> np.typing.NDArray[np.intp]:
+    """The positions at which an Arrow mask is true."""
+    return np.flatnonzero(np.asarray(pc.fill_null(mask, False)))
+
+
+def foreign_table(sets: Sequence[StoredSet]) -> pa.Table:
+    """The labels of LMDBs that have no manifest. An id is the set and the index, as in `train/signs#12`."""
+    text = pa.string()
+    fields = {"id": text, "split": text, "set": text, "index": pa.int64(), "label": text}
+    chunks = [pa.schema(fields).empty_table()]
+    with progress.bar("Reading labels", None, "labels") as advance:
+        for stored in sets:
+            with Reader(stored.path) as reader:
+                count = unchecked.usable_count(reader)
+                for start in range(1, count + 1, _CHUNK):
+                    raw = unchecked.raw_labels(reader, start, min(start + _CHUNK, count + 1))
+                    index = pa.array(np.arange(start, start + len(raw)), pa.int64())
+                    columns = [
+                        pc.binary_join_element_wise(unchecked.title(stored), index.cast(text), "#"),
+                        pa.repeat(pa.scalar(stored.split, text), len(raw)),
+                        pa.repeat(stored.name, len(raw)),
+                        index,
+                        pa.array([x if x is None else x.decode(errors="replace") for x in raw], text),
+                    ]
+                    chunks.append(pa.table(columns, names=list(fields)))
+                    advance(len(raw))
+    return pa.concat_tables(chunks)
