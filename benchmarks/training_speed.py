@@ -22,7 +22,7 @@ from torch.utils.data import DataLoader, Dataset, RandomSampler
 from stcurate.networks import hardware
 from stcurate.training import batches, config, methods, models
 from stcurate.training.loop import Learner
-from stcurate.training.selection import Corpus
+from stcurate.training.selection import TrainingData
 
 FOREVER = 1_000_000
 
@@ -93,7 +93,7 @@ def main():
     )
     for name in args.models.split(","):
         chosen = config.load(f"{name}-aug", {"batch": args.batch})
-        corpus = Corpus(args.build, chosen)
+        corpus = TrainingData(args.build, chosen)
         method = methods.Supervised(models.make(chosen, corpus.alphabet()), chosen)
         feed, crops = (
             batches.Feed(corpus.train, method.labelled, (0,), args.batch),

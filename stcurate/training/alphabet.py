@@ -4,7 +4,7 @@ import string
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
-from stcurate.training.config import Plan
+from stcurate.training.config import TrainSettings
 
 UNKNOWN = "\ufffd"  # how a predicted unknown or misplaced special token is written
 _NINETY_FOUR = string.digits + string.ascii_letters + string.punctuation
@@ -19,16 +19,16 @@ _TOKENS = {
 
 
 class Alphabet:
-    """`characters` defaults to the plan's; for `charset = "build"` it is what the labels hold."""
+    """`characters` defaults to the settings's; for `charset = "build"` it is what the labels hold."""
 
-    def __init__(self, plan: Plan, characters: Iterable[str] | None = None) -> None:
-        specials, paper = _TOKENS[plan.model]
-        self._lowercase = plan.lowercase
-        self._spaceless = plan.model == "loginov" and plan.charset == "paper"
+    def __init__(self, settings: TrainSettings, characters: Iterable[str] | None = None) -> None:
+        specials, paper = _TOKENS[settings.model]
+        self._lowercase = settings.lowercase
+        self._spaceless = settings.model == "loginov" and settings.charset == "paper"
         if characters is None:
-            characters = paper if plan.charset == "paper" else plan.charset
+            characters = paper if settings.charset == "paper" else settings.charset
         self.characters = "".join(dict.fromkeys(self.prepared("".join(characters))))
-        self.max_length = plan.max_length
+        self.max_length = settings.max_length
         self.special = {name: number for number, name in enumerate(specials)}
         self._spelling = UNKNOWN * len(specials) + self.characters
         self._numbers = {character: len(specials) + i for i, character in enumerate(self.characters)}

@@ -20,7 +20,7 @@ from stcurate.errors import StcurateError
 from stcurate.images import Pixels
 from stcurate.networks import hardware
 from stcurate.training.augment import Shape
-from stcurate.training.selection import Samples
+from stcurate.training.selection import Subset
 
 _RETRIES = 100  # unreadable images in a row
 
@@ -44,13 +44,13 @@ class Part(NamedTuple):
 class _Stream:
     """Endless epochs over some sets as one, each in a fresh order."""
 
-    def __init__(self, sets: Sequence[Samples], seed: tuple[int, ...]) -> None:
+    def __init__(self, sets: Sequence[Subset], seed: tuple[int, ...]) -> None:
         self.sets, self.seed = sets, seed
         self.starts = np.cumsum([0, *map(len, sets)])
         self.epoch = -1
         self.order: NDArray[np.int32] = np.zeros(0, np.int32)
 
-    def __getitem__(self, position: int) -> tuple[Samples, int]:
+    def __getitem__(self, position: int) -> tuple[Subset, int]:
         epoch, offset = divmod(position, int(self.starts[-1]))
         if epoch != self.epoch:
             self.epoch, self.order = epoch, np.arange(self.starts[-1], dtype=np.int32)
@@ -59,7 +59,7 @@ class _Stream:
         return self.sets[number], int(self.order[offset] - self.starts[number])
 
 
-def shares(sets: Sequence[Samples], batch: int, weights: Mapping[str, float]) -> list[int]:
+def shares(sets: Sequence[Subset], batch: int, weights: Mapping[str, float]) -> list[int]:
     """Each set's part of a batch, rounded as in Baek's code: 11 sets at 128 get 12 each."""
     named = {name.lower(): weight for name, weight in weights.items()}
     if named and (odd := named.keys() ^ {samples.stored.name.lower() for samples in sets}):
@@ -75,7 +75,7 @@ class Feed:
 
     def __init__(
         self,
-        sets: Sequence[Samples],
+        sets: Sequence[Subset],
         views: Views,
         seed: tuple[int, ...],
         batch: int,
@@ -112,7 +112,7 @@ class Feed:
         return Part(_stacked(made), labels, self.size, unreadable)
 
 
-def _pixels(samples: Samples, index: int, shape: Shape) -> Pixels | None:
+def _pixels(samples: Subset, index: int, shape: Shape) -> Pixels | None:
     try:
         return images.decode(samples.reader.image(index), grey=shape.grey).pixels
     except images.UnreadableImageError:
@@ -135,7 +135,7 @@ class Steps(Dataset[list[Part]]):
 class InOrder(Dataset[list[Part]]):
     """Every sample once, for measuring. An unreadable image is black."""
 
-    def __init__(self, sets: Sequence[Samples], views: Views, batch: int) -> None:
+    def __init__(self, sets: Sequence[Subset], views: Views, batch: int) -> None:
         self.views = views
         self.chunks = [
             (s, s.indices[start : start + batch]) for s in sets for start in range(0, len(s), batch)
@@ -149,7 +149,7 @@ class InOrder(Dataset[list[Part]]):
         decoded = [_pixels(samples, index, shape) for index in indices.tolist()]
         black, rng = np.zeros((2, 2) if shape.grey else (2, 2, 3), np.uint8), Random(number)
         made = [self.views.make(black if pixels is None else pixels, rng) for pixels in decoded]
-        labels = list(Samples(samples.stored, indices).labels())
+        labels = list(Subset(samples.stored, indices).labels())
         return [Part(_stacked(made), labels, len(made), [i for i, p in enumerate(decoded) if p is None])]
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from stcurate.errors import StcurateError
 from stcurate.training import models
 from stcurate.training.alphabet import Alphabet
-from stcurate.training.config import Plan
+from stcurate.training.config import TrainSettings
 
 FORMAT = 1
 BEST, LAST = "best.safetensors", "last.safetensors"
@@ -23,7 +23,7 @@ class About(msgspec.Struct, kw_only=True):
 
     stcurate: str
     preset: str | None
-    plan: Plan
+    plan: TrainSettings
     characters: str
     data: str  # the path that was trained on
     digest: str  # of the build, or of the labels in other LMDBs

@@ -16,7 +16,7 @@ Side = Annotated[int, Meta(ge=32, le=4096)]
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
 
 
-class Plan(settings.Settings, frozen=True):
+class TrainSettings(settings.Settings, frozen=True):
     """Every setting that affects the result. docs/training.md describes each."""
 
     model: ModelName = "crnn"
@@ -68,14 +68,14 @@ def _settings_of(preset: Table) -> Table:
     return {key: value for key, value in preset.items() if key not in ("about", "published")}
 
 
-def load(preset: str | Path | None, overrides: Overrides = ()) -> Plan:
+def load(preset: str | Path | None, overrides: Overrides = ()) -> TrainSettings:
     """A preset by name, or a TOML file of settings that may say `extends = "NAME"`."""
     table: Table = {}
     name = preset
     if preset is not None and str(preset).lower().endswith(".toml"):
         table = settings.read_toml(Path(preset))
         name = table.pop("extends", None)
-    table = settings.overridden(table, overrides, Plan)
+    table = settings.overridden(table, overrides, TrainSettings)
     if name is not None:
         known = presets()
         if str(name).lower() not in known:
@@ -84,7 +84,7 @@ def load(preset: str | Path | None, overrides: Overrides = ()) -> Plan:
         if "epochs" in table:  # the preset's steps would win over them
             inherited.pop("steps", None)
         table = settings.merged(inherited, table)
-    plan = settings.validated(table, Plan, str(preset or "--set"))
+    plan = settings.validated(table, TrainSettings, str(preset or "--set"))
     if plan.pretrain in ("rotnet", "moco") and plan.model == "vitstr":
         raise StcurateError(f"pretrain={plan.pretrain} needs a convolutional model, which vitstr is not.")
     if plan.teacher and plan.method != "pseudo-label":

@@ -26,7 +26,7 @@ from stcurate.training.dataset import (
     sets_in,
 )
 from stcurate.training.models import Recogniser
-from stcurate.training.selection import Samples
+from stcurate.training.selection import Subset
 
 BATCH = 64
 
@@ -86,7 +86,7 @@ def eval(
     folder = folder_of(about.data if data is None and Path(about.data).exists() else data)
     found = sets_in(folder)
     split = split or main_split(found, "test", "val")
-    chosen = [Samples.all_of(stored) for stored in select(found, split, sets)]
+    chosen = [Subset.all_of(stored) for stored in select(found, split, sets)]
     if not any(chosen):
         raise StcurateError(f"{chosen[0].stored.path}: holds no samples to score. Name other data.")
     names = {samples.stored.name: benchmark(samples.stored) for samples in chosen}
@@ -141,7 +141,7 @@ def _check_ours(path: Path) -> None:
 
 
 def _predict(
-    model: Recogniser, samples: Samples, folder: Path, protocol: str, on: hardware.Hardware
+    model: Recogniser, samples: Subset, folder: Path, protocol: str, on: hardware.Hardware
 ) -> Iterator[Prediction]:
     chunks = batches.InOrder([samples], batches.Views(model.shape, Augmented(model.shape)), BATCH)
     indices, name = samples.indices.tolist(), samples.stored.name

@@ -14,9 +14,9 @@ from stcurate.errors import StcurateError
 from stcurate.networks import hardware
 from stcurate.training import batches, checkpoints, metrics, optimisers
 from stcurate.training.batches import Feed, Part
-from stcurate.training.config import Plan
+from stcurate.training.config import TrainSettings
 from stcurate.training.methods import Method
-from stcurate.training.selection import Samples
+from stcurate.training.selection import Subset
 
 CLIP = 5.0
 LOG_EVERY = 50  # steps; reading a loss makes the host wait for the device
@@ -26,15 +26,15 @@ SAVE_SECONDS = 600  # at most this much work is lost to a kill
 class Learner:
     """A method with its optimiser: all that a step changes."""
 
-    def __init__(self, method: Method, plan: Plan, on: hardware.Hardware) -> None:
-        self.method, self.plan, self.on = on.placed(method), plan, on
+    def __init__(self, method: Method, settings: TrainSettings, on: hardware.Hardware) -> None:
+        self.method, self.settings, self.on = on.placed(method), settings, on
         self.shared = hardware.shared(method, on)
         self.parameters = list(method.model.parameters())
-        self.optimiser = optimisers.make(plan, self.parameters)
+        self.optimiser = optimisers.make(settings, self.parameters)
         self.scaler = torch.amp.GradScaler(on.device.type, enabled=on.dtype == torch.float16)
 
     def step(self, parts: list[Part], step: int, rate: float) -> Tensor:
-        torch.manual_seed(hash((self.plan.seed, step, hardware.rank())) % 2**32)  # dropout, resumable
+        torch.manual_seed(hash((self.settings.seed, step, hardware.rank())) % 2**32)  # dropout, resumable
         self.optimiser.param_groups[0]["lr"] = rate
         with self.on.autocast():
             loss: Tensor = self.shared(parts, step)
@@ -49,9 +49,9 @@ class Learner:
         return loss.detach()
 
     @torch.no_grad()
-    def validate(self, sets: Sequence[Samples]) -> tuple[float, float]:
+    def validate(self, sets: Sequence[Subset]) -> tuple[float, float]:
         """Accuracy and loss over all the sets, pooled."""
-        chunks = batches.InOrder(sets, self.method.held_out, max(self.plan.batch // hardware.world(), 32))
+        chunks = batches.InOrder(sets, self.method.held_out, max(self.settings.batch // hardware.world(), 32))
         totals = torch.zeros(2)
         self.method.eval()
         with self.on.autocast():
@@ -90,13 +90,13 @@ class Learner:
 def fit(
     learner: Learner,
     feeds: Sequence[Feed],
-    val: Sequence[Samples],
+    val: Sequence[Subset],
     steps: int,
     folder: Path,
     about: checkpoints.About,
 ) -> checkpoints.About:
     """Train from the last checkpoint in `folder`, if any, to `steps`. Returns what the last one says."""
-    plan, leads = learner.plan, hardware.rank() == 0
+    settings, leads = learner.settings, hardware.rank() == 0
     if (folder / checkpoints.LAST).exists():
         state, about = checkpoints.read(folder / checkpoints.LAST)
         learner.restore(state)
@@ -107,7 +107,7 @@ def fit(
     if leads:
         metrics.rewrite(folder, rows)
     validation_losses = [row.val_loss for row in rows if row.val_loss is not None]
-    validate_every = min(plan.validate_every, math.ceil(steps / 10))
+    validate_every = min(settings.validate_every, math.ceil(steps / 10))
     losses: list[Tensor] = []
     unreadable, logged, saved = 0, time.monotonic(), time.monotonic()
 
@@ -116,7 +116,7 @@ def fit(
         for step, parts in enumerate(
             batches.load(batches.Steps(feeds), remaining, learner.on), about.step + 1
         ):
-            rate = optimisers.rate(plan, step - 1, steps, validation_losses)
+            rate = optimisers.rate(settings, step - 1, steps, validation_losses)
             losses.append(learner.step(parts, step - 1, rate))
             unreadable += sum(len(part.unreadable) for part in parts)
             advance(1)

@@ -12,7 +12,7 @@ from stcurate.networks.hardware import pooled_mean
 from stcurate.training import scoring
 from stcurate.training.augment import Augmented, Contrasting, Turns
 from stcurate.training.batches import Part, Views
-from stcurate.training.config import Plan
+from stcurate.training.config import TrainSettings
 from stcurate.training.models.base import Recogniser, as_input
 
 MOMENTUM = 0.999  # of Mean Teacher's teacher and MoCo's key encoder
@@ -37,10 +37,10 @@ class Method(nn.Module):
 class Supervised(Method):
     model: Recogniser
 
-    def __init__(self, model: Recogniser, plan: Plan, copies: int = 1) -> None:
+    def __init__(self, model: Recogniser, settings: TrainSettings, copies: int = 1) -> None:
         super().__init__()
-        self.model, self.protocol = model, plan.protocol or "exact"
-        self.labelled = Views(model.shape, Augmented(model.shape, plan.augment, copies))
+        self.model, self.protocol = model, settings.protocol or "exact"
+        self.labelled = Views(model.shape, Augmented(model.shape, settings.augment, copies))
         self.held_out = Views(model.shape, Augmented(model.shape))
 
     def forward(self, parts: list[Part], step: int) -> Tensor:
@@ -60,8 +60,8 @@ class Supervised(Method):
 class PseudoLabel(Supervised):
     """A frozen teacher labels each unlabeled batch anew, from the same pixels that the student sees."""
 
-    def __init__(self, model: Recogniser, plan: Plan, teacher: Recogniser) -> None:
-        super().__init__(model, plan)
+    def __init__(self, model: Recogniser, settings: TrainSettings, teacher: Recogniser) -> None:
+        super().__init__(model, settings)
         self.unlabeled, self.teacher = self.labelled, teacher.requires_grad_(False).eval()
 
     def train(self, mode: bool = True) -> Self:
@@ -89,8 +89,8 @@ def _follow(slow: nn.Module, fast: nn.Module, momentum: float) -> None:
 class MeanTeacher(Supervised):
     """The student must agree with a moving average of itself, which sees another augmentation."""
 
-    def __init__(self, model: Recogniser, plan: Plan) -> None:
-        super().__init__(model, plan, copies=2)
+    def __init__(self, model: Recogniser, settings: TrainSettings) -> None:
+        super().__init__(model, settings, copies=2)
         self.unlabeled, self.teacher = self.labelled, deepcopy(model).requires_grad_(False)
 
     def forward(self, parts: list[Part], step: int) -> Tensor:
@@ -145,11 +145,11 @@ class Moco(Method):
 
     queue: Tensor
 
-    def __init__(self, model: Recogniser, plan: Plan) -> None:
+    def __init__(self, model: Recogniser, settings: TrainSettings) -> None:
         super().__init__()
         self.model = _Pretext(model, 128)
         self.keys = deepcopy(self.model).requires_grad_(False)
-        self.register_buffer("queue", functional.normalize(torch.randn(plan.moco_queue, 128)))
+        self.register_buffer("queue", functional.normalize(torch.randn(settings.moco_queue, 128)))
         self.unlabeled = self.held_out = Views(model.shape, Contrasting(model.shape))
 
     def _compare(self, part: Part) -> tuple[Tensor, Tensor, Tensor]:

@@ -18,7 +18,7 @@ from stcurate.store.lmdbs import Reader
 from stcurate.store.sets import StoredSet, find_sets
 from stcurate.training import guard, scoring
 from stcurate.training.alphabet import Alphabet, frames_needed
-from stcurate.training.config import Plan, Protocol
+from stcurate.training.config import Protocol, TrainSettings
 from stcurate.training.dataset import benchmark, counted, main_split, select
 
 SYNTHETIC = ("mjsynth", "synthtext")
@@ -26,14 +26,14 @@ MAX_HELD_OUT = 5000  # per set, where the data has no validation split
 
 
 @dataclass(frozen=True)
-class Samples:
+class Subset:
     """Some records of one LMDB."""
 
     stored: StoredSet
     indices: NDArray[np.int32]
 
     @classmethod
-    def all_of(cls, stored: StoredSet) -> "Samples":
+    def all_of(cls, stored: StoredSet) -> "Subset":
         return cls(stored, np.arange(1, counted(Reader(stored.path)) + 1, dtype=np.int32))
 
     def __len__(self) -> int:
@@ -57,16 +57,16 @@ class Screening(msgspec.Struct):
     samples: int
     kept: int = 0
     too_long: int = 0
-    unspellable: int = 0  # dropped, or trained with the unknown token, as the plan says
+    unspellable: int = 0  # dropped, or trained with the unknown token, as the settings says
     characters: dict[str, int] = {}  # outside the character set: how many labels hold each
     unfit_for_ctc: int = 0  # kept, but with more steps than the model has frames, so they teach nothing
 
 
-class Corpus:
+class TrainingData:
     """The data of one run."""
 
-    def __init__(self, folder: Path, plan: Plan, val: Path | None = None) -> None:
-        self.plan, self.found = plan, _sets(folder)
+    def __init__(self, folder: Path, settings: TrainSettings, val: Path | None = None) -> None:
+        self.settings, self.found = settings, _sets(folder)
         others = _sets(val) if val else []
         named = select(others, main_split(others, "val")) if val else []
         self.split = main_split(self.found, "train")
@@ -79,41 +79,42 @@ class Corpus:
         free = [stored for stored in self.found if stored.path.resolve() not in spared]
         if named and not any(stored.split == self.split for stored in free):
             raise StcurateError(f"{folder}: has no training set besides those of --val.")
-        chosen = select(free, self.split, plan.sets or tuple(plan.weights))
+        chosen = select(free, self.split, settings.sets or tuple(settings.weights))
         present = {stored.name.lower() for stored in self.found if stored.split == self.split}
-        if absent := {*map(str.lower, plan.exclude)} - present - {*SYNTHETIC}:  # the presets name those
+        if absent := {*map(str.lower, settings.exclude)} - present - {*SYNTHETIC}:  # the presets name those
             raise unknown("set", min(absent), present, "exclude")
-        excluded = {*map(str.lower, plan.exclude)} - {*map(str.lower, plan.sets or plan.weights)}
+        excluded = {*map(str.lower, settings.exclude)} - {*map(str.lower, settings.sets or settings.weights)}
         self.train = [
-            s for stored in chosen if stored.name.lower() not in excluded and (s := Samples.all_of(stored))
+            s for stored in chosen if stored.name.lower() not in excluded and (s := Subset.all_of(stored))
         ]
         if not self.train:
             raise StcurateError(
                 f"Nothing to train on: {', '.join(s.name for s in chosen)} hold no samples or are in "
-                f"exclude={list(plan.exclude)}. Name sets with --set sets=a,b."
+                f"exclude={list(settings.exclude)}. Name sets with --set sets=a,b."
             )
         self.unlabeled = self._unlabeled()
         self.val = self._validation(named, others)
         left = {samples.stored: samples for samples in self.train}  # without what validation has taken
-        synthetic = self._all(select(free, self.split, SYNTHETIC)) if plan.pretrain == "synthetic" else []
+        synthetic = self._all(select(free, self.split, SYNTHETIC)) if settings.pretrain == "synthetic" else []
         self.synthetic = [left.get(samples.stored, samples) for samples in synthetic]
         self.digest = open_build(folder).info.digest if is_build(folder) else self._digest()
 
     @staticmethod
-    def _all(sets: Sequence[StoredSet]) -> list[Samples]:
-        return [samples for stored in sets if (samples := Samples.all_of(stored))]
+    def _all(sets: Sequence[StoredSet]) -> list[Subset]:
+        return [samples for stored in sets if (samples := Subset.all_of(stored))]
 
-    def _unlabeled(self) -> list[Samples]:
-        if self.plan.method == "supervised" and self.plan.pretrain not in ("rotnet", "moco"):
+    def _unlabeled(self) -> list[Subset]:
+        if self.settings.method == "supervised" and self.settings.pretrain not in ("rotnet", "moco"):
             return []
         if not (sets := self._all([stored for stored in self.found if stored.split == "unlabeled"])):
             raise StcurateError(
-                f"method={self.plan.method} with pretrain={self.plan.pretrain} needs unlabeled crops, and "
-                "this data has none. Build a recipe with unlabeled sources; `stcurate recipes` lists them."
+                f"method={self.settings.method} with pretrain={self.settings.pretrain} needs "
+                "unlabeled crops, and this data has none. Build a recipe with unlabeled sources; "
+                "`stcurate recipes` lists them."
             )
         return sets
 
-    def _validation(self, named: Sequence[StoredSet], beside: Sequence[StoredSet]) -> list[Samples]:
+    def _validation(self, named: Sequence[StoredSet], beside: Sequence[StoredSet]) -> list[Subset]:
         sets = named or [stored for stored in self.found if stored.split == "val" and self.split != "val"]
         guard.refuse_benchmarks(sets, [s for s in (*self.found, *beside) if s.split == "test"])
         if held_out := self._all(sets):
@@ -141,34 +142,34 @@ class Corpus:
         return digest.hexdigest()
 
     def alphabet(self) -> Alphabet:
-        if self.plan.charset != "build":
-            return Alphabet(self.plan)
+        if self.settings.charset != "build":
+            return Alphabet(self.settings)
         characters: set[str] = set()
         for samples in (*self.train, *self.synthetic):
             for label in samples.labels():
-                characters.update(label.lower() if self.plan.lowercase else label)
+                characters.update(label.lower() if self.settings.lowercase else label)
         if not characters:
             raise StcurateError(f"{self.train[0].stored.path}: all labels are empty. Name labelled data.")
-        return Alphabet(self.plan, sorted(characters))
+        return Alphabet(self.settings, sorted(characters))
 
     def protocol(self) -> Protocol:
-        """The plan's, unless it would be blind to these labels. With none, Baek's wherever it is not."""
+        """The settings's, unless it would be blind to these labels. With none, Baek's wherever it is not."""
         blind = scoring.is_blind([label for samples in self.val for label in samples.labels()])
-        if blind and self.plan.protocol in ("baek", "loginov"):
+        if blind and self.settings.protocol in ("baek", "loginov"):
             raise StcurateError(
-                f"The protocol '{self.plan.protocol}' ignores all but 0-9 and a-z, so it cannot choose a "
+                f"The protocol '{self.settings.protocol}' ignores all but 0-9 and a-z, so it cannot choose a "
                 "checkpoint on these validation labels. Add --set protocol=exact --set charset=build."
             )
-        return self.plan.protocol or ("exact" if blind else "baek")
+        return self.settings.protocol or ("exact" if blind else "baek")
 
     def screen(self, alphabet: Alphabet, frames: int | None) -> list[Screening]:
         """Apply the label filters to the training sets."""
         reports = []
         for sets in (self.train, self.synthetic):
             for number, samples in enumerate(sets):
-                sets[number], report = _screened(samples, self.plan, alphabet, frames)
+                sets[number], report = _screened(samples, self.settings, alphabet, frames)
                 reports.append(report)
-        if self.plan.charset == "paper" and 2 * sum(r.unspellable for r in reports) > sum(
+        if self.settings.charset == "paper" and 2 * sum(r.unspellable for r in reports) > sum(
             r.samples for r in reports
         ):
             raise StcurateError(
@@ -183,13 +184,13 @@ def _sets(folder: Path) -> list[StoredSet]:
 
 
 def _screened(
-    samples: Samples, plan: Plan, alphabet: Alphabet, frames: int | None
-) -> tuple[Samples, Screening]:
+    samples: Subset, settings: TrainSettings, alphabet: Alphabet, frames: int | None
+) -> tuple[Subset, Screening]:
     report, outside = Screening(samples.stored.name, len(samples)), Counter[str]()
-    drops = plan.unspellable == "drop" or "unknown" not in alphabet.special
+    drops = settings.unspellable == "drop" or "unknown" not in alphabet.special
     keep = np.zeros(len(samples), bool)
     for position, label in enumerate(map(alphabet.prepared, samples.labels())):
-        if len(label) > plan.max_length:
+        if len(label) > settings.max_length:
             report.too_long += 1
             continue
         if not alphabet.known.issuperset(label):
@@ -204,7 +205,7 @@ def _screened(
 
     commonest = ", ".join(f"{character!r} in {count:,}" for character, count in outside.most_common(5))
     causes = [
-        (report.too_long, f"dropped by max_length={plan.max_length}"),
+        (report.too_long, f"dropped by max_length={settings.max_length}"),
         (report.unspellable, f"{'dropped' if drops else 'given unknown tokens'} by charset ({commonest})"),
         (report.unfit_for_ctc, f"cannot fit the model's {frames} CTC frames (widen image_size)"),
     ]

@@ -19,10 +19,10 @@ from stcurate.training.alphabet import Alphabet
 from stcurate.training.augment import Augmented
 from stcurate.training.batches import Feed, shares
 from stcurate.training.checkpoints import BEST, LAST, About
-from stcurate.training.config import Plan, load
+from stcurate.training.config import TrainSettings, load
 from stcurate.training.dataset import RUNS, Data, folder_of
 from stcurate.training.models import imagenet
-from stcurate.training.selection import Corpus, Samples, Screening
+from stcurate.training.selection import Screening, Subset, TrainingData
 
 INFO, LOCK = "run.json", ".lock"
 
@@ -43,7 +43,7 @@ class Stage(msgspec.Struct):
 class Trained(msgspec.Struct):
     out: Path
     checkpoint: Path  # the best of the final stage
-    plan: Plan
+    plan: TrainSettings
     parameters: int
     sets: list[Screening]
     stages: list[Stage]
@@ -77,7 +77,7 @@ def train(
     with hardware.joined(on), ExitStack() as stack:
         if hardware.rank():
             stack.enter_context(progress.shown(False))
-        corpus = Corpus(folder, plan, Path(val) if val else None)
+        corpus = TrainingData(folder, plan, Path(val) if val else None)
         alphabet = corpus.alphabet()
         with torch.device("meta"):
             outline = models.make(plan, alphabet)
@@ -105,7 +105,7 @@ def train(
         return Trained(out, out / BEST, plan, parameters, sets, run.stages())
 
 
-def _steps(plan: Plan, samples: int) -> int:
+def _steps(plan: TrainSettings, samples: int) -> int:
     if plan.steps or plan.epochs:
         return plan.steps or math.ceil((plan.epochs or 0) * samples / plan.batch)
     return min(max(100 * samples // plan.batch, 2000), 200_000)  # Baek's 200,000 steps are 96 epochs
@@ -113,7 +113,7 @@ def _steps(plan: Plan, samples: int) -> int:
 
 class _Run:
     def __init__(
-        self, about: About, corpus: Corpus, alphabet: Alphabet, on: hardware.Hardware, out: Path
+        self, about: About, corpus: TrainingData, alphabet: Alphabet, on: hardware.Hardware, out: Path
     ) -> None:
         self.about, self.corpus, self.alphabet, self.on, self.out = about, corpus, alphabet, on, out
         plan = about.plan
@@ -146,7 +146,7 @@ class _Run:
             self.teacher = done[-1].checkpoint
         return [*done, self._stage("final", plan, self.corpus.train)]
 
-    def _model(self, plan: Plan) -> models.Recogniser:
+    def _model(self, plan: TrainSettings) -> models.Recogniser:
         torch.manual_seed(plan.seed)
         model = models.make(plan, self.alphabet)
         if self.start:
@@ -163,7 +163,7 @@ class _Run:
             raise StcurateError(f"{path}: a teacher must take the same input as its student, {shape}.")
         return teacher
 
-    def _method(self, stage: str, plan: Plan) -> methods.Method:
+    def _method(self, stage: str, plan: TrainSettings) -> methods.Method:
         model = self._model(plan)
         if stage in _PRETEXT:
             return methods.RotNet(model) if stage == "rotnet" else methods.Moco(model, plan)
@@ -171,7 +171,7 @@ class _Run:
             return methods.PseudoLabel(model, plan, self._teacher(self.teacher))
         return (methods.MeanTeacher if plan.method == "mean-teacher" else methods.Supervised)(model, plan)
 
-    def _stage(self, name: str, plan: Plan, labelled: list[Samples]) -> Stage:
+    def _stage(self, name: str, plan: TrainSettings, labelled: list[Subset]) -> Stage:
         assert plan.steps
         folder = self.out if name == "final" else self.out / name
         method, feeds = self._method(name, plan), []

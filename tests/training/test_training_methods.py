@@ -18,13 +18,13 @@ from stcurate.training import augment, checkpoints, config, corruptions, methods
 from stcurate.training.alphabet import Alphabet
 from stcurate.training.batches import Feed, Part, Views, shares
 from stcurate.training.loop import Learner
-from stcurate.training.selection import Samples
+from stcurate.training.selection import Subset
 
 SHAPE = augment.Shape(32, 100, grey=False, bicubic=True)
 
 
 def small(seed=0, **changes):
-    chosen = config.Plan(**{"scale": 1 / 16, "charset": "abc", "max_length": 4, **changes})
+    chosen = config.TrainSettings(**{"scale": 1 / 16, "charset": "abc", "max_length": 4, **changes})
     torch.manual_seed(seed)
     return models.make(chosen, Alphabet(chosen)), chosen
 
@@ -144,7 +144,7 @@ def test_fine_tuning_copies_parameters_but_not_statistics_or_another_charsets_he
 
 
 def named(*sizes):
-    return [Samples(StoredSet("train", f"s{n}", None), np.arange(size)) for n, size in enumerate(sizes)]
+    return [Subset(StoredSet("train", f"s{n}", None), np.arange(size)) for n, size in enumerate(sizes)]
 
 
 def test_shares_are_rounded_as_in_baeks_code():
@@ -154,7 +154,7 @@ def test_shares_are_rounded_as_in_baeks_code():
 
 def test_balanced_batches_draw_equally_and_a_union_sees_each_sample_once_an_epoch(tmp_path):
     labels = {"big": [f"b{n}" for n in range(20)], "small": [f"s{n}" for n in range(4)]}
-    sets = [Samples.all_of(StoredSet("train", n, write(tmp_path / n, each))) for n, each in labels.items()]
+    sets = [Subset.all_of(StoredSet("train", n, write(tmp_path / n, each))) for n, each in labels.items()]
     views = Views(SHAPE, augment.Augmented(SHAPE))
     balanced = Feed(sets, views, (0,), 6, shares(sets, 6, {}))
     assert all(Counter(t[0] for t in balanced.part(step).labels) == {"b": 3, "s": 3} for step in range(5))
@@ -217,7 +217,7 @@ def test_schedules_agree_with_torchs():
         optimiser = torch.optim.SGD([torch.zeros(1)], 5e-4)
         scheduler = reference(optimiser)
         for step in range(50):
-            ours = optimisers.rate(config.Plan(schedule=name), step, 50, losses[:step])
+            ours = optimisers.rate(config.TrainSettings(schedule=name), step, 50, losses[:step])
             assert ours == pytest.approx(optimiser.param_groups[0]["lr"]), (name, step)
             optimiser.step()
             scheduler.step(*([losses[step]] if name == "plateau" else []))

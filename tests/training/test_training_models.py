@@ -77,7 +77,7 @@ def test_decoding_only_the_steps_that_labels_need_changes_no_loss(preset):
 
 @given(st.text("ab-]\\^é字 ", max_size=12), st.sampled_from(["crnn", "trba", "loginov", "vitstr"]))
 def test_tokens_spell_their_label(label, model):
-    alphabet = Alphabet(config.Plan(model=model, charset="ab-]\\^é字 "))
+    alphabet = Alphabet(config.TrainSettings(model=model, charset="ab-]\\^é字 "))
     tokens = alphabet.encode([label, "a" * 13])[0]
     if model == "crnn":
         tokens = [frame for token in tokens[: len(label)] for frame in (token, token, 0)]

@@ -23,7 +23,7 @@ from stcurate.networks import hardware
 from stcurate.training import checkpoints, config, loop, methods, models
 from stcurate.training.alphabet import Alphabet
 from stcurate.training.batches import Part
-from stcurate.training.selection import Corpus
+from stcurate.training.selection import TrainingData
 
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
 
@@ -180,13 +180,13 @@ def test_a_test_set_is_neither_trained_nor_validated_on(cli, tree, tmp_path):
 def test_validation_samples_are_trained_on_in_no_stage(cli, tmp_path):
     for name in ("mjsynth", "synthtext", "mine"):
         write(tmp_path / name, texts(10, name))
-    corpus = Corpus(tmp_path, config.Plan(pretrain="synthetic"))
+    corpus = TrainingData(tmp_path, config.TrainSettings(pretrain="synthetic"))
     held_out, first, second = (
         {(s.stored.name, index) for s in sets for index in s.indices}
         for sets in (corpus.val, corpus.synthetic, corpus.train)
     )
     assert (len(held_out), len(first), len(second), held_out & (first | second)) == (3, 18, 27, set())
-    corpus = Corpus(tmp_path, config.Plan(), val=tmp_path / "mine")
+    corpus = TrainingData(tmp_path, config.TrainSettings(), val=tmp_path / "mine")
     assert [samples.stored.name for samples in corpus.train] == ["mjsynth", "synthtext"]
     assert "besides those of --val" in cli("train", tmp_path, "--val", tmp_path, code=2).err
 
@@ -210,7 +210,7 @@ def test_epochs_replace_a_presets_steps():
 
 
 def test_a_first_step_that_overflows_float16_leaves_no_momentum():
-    settings = config.Plan(scale=1 / 32, optimiser="sgd", charset="ab")
+    settings = config.TrainSettings(scale=1 / 32, optimiser="sgd", charset="ab")
     method = methods.Supervised(models.make(settings, Alphabet(settings)), settings)
     learner = loop.Learner(method, settings, hardware.choose("cpu", "float16"))
     learner.scaler = torch.amp.GradScaler("cpu", init_scale=2.0**60)

@@ -1,7 +1,7 @@
 """The papers' recognisers."""
 
 from stcurate.training.alphabet import Alphabet
-from stcurate.training.config import Plan
+from stcurate.training.config import TrainSettings
 from stcurate.training.models.baek import Crnn, Trba
 from stcurate.training.models.base import Recogniser
 from stcurate.training.models.loginov import Loginov
@@ -12,6 +12,6 @@ __all__ = ["Recogniser", "make"]
 MODELS: dict[str, type[Recogniser]] = {"crnn": Crnn, "trba": Trba, "loginov": Loginov, "vitstr": Vitstr}
 
 
-def make(plan: Plan, alphabet: Alphabet) -> Recogniser:
+def make(settings: TrainSettings, alphabet: Alphabet) -> Recogniser:
     """A model with fresh random weights."""
-    return MODELS[plan.model](plan, alphabet)
+    return MODELS[settings.model](settings, alphabet)

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from stcurate.training.alphabet import Alphabet
 from stcurate.training.augment import Shape
-from stcurate.training.config import Plan
+from stcurate.training.config import TrainSettings
 from stcurate.training.models.base import (
     AttentionDecoder,
     Recogniser,
@@ -35,8 +35,8 @@ class _Baek(Recogniser):
     SHAPE = Shape(32, 100, grey=False, bicubic=True)
     CENTRED = True
 
-    def __init__(self, plan: Plan, alphabet: Alphabet) -> None:
-        super().__init__(plan, alphabet)
+    def __init__(self, settings: TrainSettings, alphabet: Alphabet) -> None:
+        super().__init__(settings, alphabet)
         self.channels, self.hidden = self.wide(512), self.wide(256)
         self.rectify: nn.Module = nn.Identity()
         self.sequence = nn.Sequential(_BiLstm(self.channels, self.hidden), _BiLstm(self.hidden, self.hidden))
@@ -57,8 +57,8 @@ class _Baek(Recogniser):
 
 
 class Crnn(_Baek):
-    def __init__(self, plan: Plan, alphabet: Alphabet) -> None:
-        super().__init__(plan, alphabet)
+    def __init__(self, settings: TrainSettings, alphabet: Alphabet) -> None:
+        super().__init__(settings, alphabet)
         a, b, c, d = map(self.wide, (64, 128, 256, 512))
         # Pooling before ReLU gives the same values as after it, and leaves ReLU fewer of them.
         self.features = nn.Sequential(
@@ -114,10 +114,10 @@ class _LstmDecoder(AttentionDecoder):
 
 
 class Trba(_Baek):
-    def __init__(self, plan: Plan, alphabet: Alphabet) -> None:
-        super().__init__(plan, alphabet)
+    def __init__(self, settings: TrainSettings, alphabet: Alphabet) -> None:
+        super().__init__(settings, alphabet)
         first, a, b, c, d = map(self.wide, (32, 64, 128, 256, 512))
-        if plan.tps:
+        if settings.tps:
             self.rectify = Tps(3, self.shape.height, self.shape.width, self.wide)
         self.features = nn.Sequential(
             *cbr(3, first), *conv_norm(first, a), nn.MaxPool2d(2), nn.ReLU(True),

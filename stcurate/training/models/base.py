@@ -10,7 +10,7 @@ from torch.nn import functional
 from stcurate.networks.hardware import is_bfloat16_cpu, sent
 from stcurate.training.alphabet import Alphabet
 from stcurate.training.augment import Shape
-from stcurate.training.config import Plan
+from stcurate.training.config import TrainSettings
 
 Pair = int | tuple[int, int]
 
@@ -24,11 +24,11 @@ class Recogniser(nn.Module):
     features: nn.Module  # the part that ImageNet or a pretext task trains first
     channels: int  # of its output
 
-    def __init__(self, plan: Plan, alphabet: Alphabet) -> None:
+    def __init__(self, settings: TrainSettings, alphabet: Alphabet) -> None:
         super().__init__()
         self.alphabet = alphabet
-        self.scale = plan.scale
-        height, width = plan.image_size or self.SHAPE[:2]
+        self.scale = settings.scale
+        height, width = settings.image_size or self.SHAPE[:2]
         self.shape = self.SHAPE._replace(height=height, width=width)
         self.frames: int | None = None  # of a CTC model
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from stcurate.training.alphabet import Alphabet
 from stcurate.training.augment import Shape
-from stcurate.training.config import Plan
+from stcurate.training.config import TrainSettings
 from stcurate.training.models.base import (
     AttentionDecoder,
     Recogniser,
@@ -51,16 +51,16 @@ class _GruDecoder(AttentionDecoder):
 class Loginov(Recogniser):
     SHAPE = Shape(64, 256, grey=True, bicubic=False)
 
-    def __init__(self, plan: Plan, alphabet: Alphabet) -> None:
-        super().__init__(plan, alphabet)
+    def __init__(self, settings: TrainSettings, alphabet: Alphabet) -> None:
+        super().__init__(settings, alphabet)
         height, width = self.shape.height * 3 // 4, self.shape.width * 3 // 4
-        self.rectify = Tps(1, height, width, self.wide) if plan.tps else nn.Identity()
+        self.rectify = Tps(1, height, width, self.wide) if settings.tps else nn.Identity()
         size = self.wide(64)
         conv, norm = conv_norm(1, size, 7, 2)
         layers = OrderedDict(conv1=conv, bn1=norm, relu=nn.ReLU(True), pool=nn.MaxPool2d(3, 2, 1))
         for stage, (count, stride) in enumerate([(3, 1), (4, 2), (23, 2)]):
             inputs, size = size, self.wide(256 << stage)
-            groups = gcd(size, max(1, round(32 * plan.scale)))
+            groups = gcd(size, max(1, round(32 * settings.scale)))
             rest = (_Bottleneck(size, size, 1, groups, False) for _ in range(count - 1))
             layers[f"layer{stage + 1}"] = nn.Sequential(
                 _Bottleneck(inputs, size, stride, groups, True), *rest

@@ -9,7 +9,7 @@ from torch.nn import functional
 from stcurate.errors import StcurateError
 from stcurate.training.alphabet import Alphabet
 from stcurate.training.augment import Shape
-from stcurate.training.config import Plan
+from stcurate.training.config import TrainSettings
 from stcurate.training.models.base import Recogniser, as_input
 
 PATCH, HEADS, DEPTH = 16, 3, 12
@@ -52,13 +52,13 @@ class _Transformer(nn.Module):
 class Vitstr(Recogniser):
     SHAPE = Shape(224, 224, grey=True, bicubic=True)
 
-    def __init__(self, plan: Plan, alphabet: Alphabet) -> None:
-        super().__init__(plan, alphabet)
+    def __init__(self, settings: TrainSettings, alphabet: Alphabet) -> None:
+        super().__init__(settings, alphabet)
         patches = (self.shape.height // PATCH) * (self.shape.width // PATCH)
-        if patches <= plan.max_length:
+        if patches <= settings.max_length:
             raise StcurateError(
                 f"vitstr spells one character per patch, and {patches} patches are too few for "
-                f"max_length={plan.max_length}. Raise image_size, or lower max_length."
+                f"max_length={settings.max_length}. Raise image_size, or lower max_length."
             )
         self.channels = HEADS * self.wide(64)
         self.features = _Transformer(self.channels, patches)
