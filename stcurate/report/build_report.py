@@ -61,7 +61,7 @@ def write_report(
         }
     )
     page = render(
-        "report.html",
+        "report/pages/report.html",
         info=info,
         stats=summary,
         splits={split: count for split, count in splits.items() if count},

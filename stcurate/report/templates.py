@@ -1,4 +1,8 @@
-"""The HTML in `pages/`. Every value is escaped, so users' text stays text."""
+"""Render the HTML pages of the report, the viewer and train-check.
+
+Every value is escaped, so users' text stays text. A template lies beside the code that fills it in, and is
+named by its path in the package, as in `report/pages/report.html`. Each extends `report/pages/base.html`.
+"""
 
 from functools import cache
 from importlib.resources import files
@@ -8,22 +12,31 @@ from markupsafe import Markup
 
 from stcurate.store.manifest import REASONS
 
-_ESCAPES = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160), 0xFEFF)}
+_CONTROL_CODES = (*range(32), *range(127, 160), 0xFEFF)
+_ESCAPES = {code: repr(chr(code))[1:-1] for code in _CONTROL_CODES}
+
+
+def render(template: str, /, **values: object) -> bytes:
+    """Fill in a template, and return the page as UTF-8."""
+    return _environment().get_template(template).render(values).encode(errors="replace")
 
 
 def _shown(text: str, longest: int = 60) -> str:
-    return text[:longest].translate(_ESCAPES) + "…" * (len(text) > longest)
+    """Shorten a text, and write its control characters as escapes so that they can be seen."""
+    visible = text[:longest].translate(_ESCAPES)
+    return f"{visible}…" if len(text) > longest else visible
 
 
 @cache
-def _style(name: str) -> Markup:
-    return Markup((files(__package__) / "pages" / name).read_text(encoding="utf-8"))
+def _inline(name: str) -> Markup:
+    """Read a style sheet or script of the package, to be placed in a page as it is."""
+    return Markup((files("stcurate") / name).read_text(encoding="utf-8"))
 
 
 @cache
 def _environment() -> Environment:
     environment = Environment(
-        loader=PackageLoader(__name__, "pages"),
+        loader=PackageLoader("stcurate", "."),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -31,9 +44,5 @@ def _environment() -> Environment:
         optimized=False,  # a third of the time to compile, which every build pays
     )
     environment.filters |= {"n": "{:,}".format, "shown": _shown}
-    environment.globals |= {"REASONS": REASONS, "style": _style}
+    environment.globals |= {"REASONS": REASONS, "inline": _inline}
     return environment
-
-
-def render(name: str, /, **values: object) -> bytes:
-    return _environment().get_template(name).render(values).encode(errors="replace")

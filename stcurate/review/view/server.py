@@ -81,7 +81,12 @@ class Server(ThreadingHTTPServer):
         except StcurateError as error:
             problem = str(error)
         body = render(
-            "listing.html", browser=self.browser, chosen=chosen, page=page, problem=problem, link=link
+            "review/view/pages/listing.html",
+            browser=self.browser,
+            chosen=chosen,
+            page=page,
+            problem=problem,
+            link=link,
         )
         return Reply(body, status=HTTPStatus.BAD_REQUEST if problem else HTTPStatus.OK)
 
@@ -89,7 +94,7 @@ class Server(ThreadingHTTPServer):
         browser = self.browser
         photo = browser.photo(sample) if sample.polygon is not None else None
         body = render(
-            "sample.html",
+            "review/view/pages/sample.html",
             browser=browser,
             chosen=Filter(),
             sample=sample,

@@ -5,24 +5,26 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from jinja2 import Environment, PackageLoader
 from PIL import Image
 
 from stcurate import images
 from stcurate.errors import StcurateError
 from stcurate.report import charts
+from stcurate.report.templates import render
 from stcurate.store.lmdbs import Reader
 from stcurate.store.sets import StoredSet
 from stcurate.training.check import filters, verdicts
 from stcurate.training.check.results import Suspect, TrainCheck
 
-_MARK = '<!doctype html><meta name="generator" content="stcurate train-check">'
+_MARK = b'<meta name="generator" content="stcurate train-check">'
+_HEAD_BYTES = 256  # the mark lies within these
 
 
 def check_ours(path: Path) -> None:
     if path.exists():
         with path.open("rb") as file:
-            if file.read(len(_MARK)) not in (_MARK.encode(), b""):
+            head = file.read(_HEAD_BYTES)
+            if head and _MARK not in head:
                 raise StcurateError(
                     f"{path}: exists, and is not train-check's page. Name another with --report."
                 )
@@ -38,10 +40,14 @@ def write(result: TrainCheck, sets: Sequence[StoredSet]) -> None:
         image.thumbnail((400, 64))
         return b64encode(images.encode_jpeg(np.asarray(image), 85)).decode()
 
-    template = Environment(loader=PackageLoader(__name__, "."), autoescape=True).get_template("page.html")
     curve = charts.svg({"Loss per character": result.loss})
-    html = template.render(
-        result=result, picture=picture, curve=curve, bars=verdicts, frames=filters.CTC_FRAMES
+    html = render(
+        "training/check/page.html",
+        result=result,
+        picture=picture,
+        curve=curve,
+        bars=verdicts,
+        frames=filters.CTC_FRAMES,
     )
     result.report.parent.mkdir(parents=True, exist_ok=True)
-    result.report.write_text(_MARK + html, encoding="utf-8")
+    result.report.write_bytes(html)
