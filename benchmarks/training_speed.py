@@ -20,7 +20,7 @@ from PIL import Image, ImageFilter
 from torch.utils.data import DataLoader, Dataset, RandomSampler
 
 from stcurate.networks import hardware
-from stcurate.training import batches, config, methods, models
+from stcurate.training import batches, config, distributed, methods, models
 from stcurate.training.loop import Learner
 from stcurate.training.selection import TrainingData
 
@@ -71,7 +71,7 @@ def plain_steps(model, crops, chosen, on):
 
 def our_steps(method, feed, chosen, on):
     learner = Learner(method, chosen, on)
-    for step, parts in enumerate(batches.load(batches.Steps([feed]), range(FOREVER), on)):
+    for step, parts in enumerate(batches.load(batches.TrainingBatches([feed]), range(FOREVER), on)):
         yield learner.step(parts, step, chosen.rate)
 
 
@@ -96,10 +96,10 @@ def main():
         corpus = TrainingData(args.build, chosen)
         method = methods.Supervised(models.make(chosen, corpus.alphabet()), chosen)
         feed, crops = (
-            batches.Feed(corpus.train, method.labelled, (0,), args.batch),
+            batches.BatchSource(corpus.train, method.labelled, (0,), args.batch),
             PillowCrops(corpus.train, name),
         )
-        with hardware.joined(on):
+        with distributed.process_group(on):
             loops = (
                 plain_steps(models.make(chosen, corpus.alphabet()), crops, chosen, on),
                 our_steps(method, feed, chosen, on),

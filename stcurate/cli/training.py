@@ -116,8 +116,7 @@ def train(
     json: Json = False,
 ) -> None:
     """Train a recogniser. The same command resumes a run that was killed."""
-    from stcurate.networks import hardware
-    from stcurate.training import config
+    from stcurate.training import config, distributed
 
     if presets:
         known = config.presets()
@@ -137,7 +136,7 @@ def train(
         precision=precision,
         workers=workers,
     )
-    if not hardware.is_first_process():
+    if not distributed.is_main_process():
         return
     if json:
         print_json(result)

@@ -19,6 +19,7 @@ from stcurate import images
 from stcurate.errors import StcurateError
 from stcurate.images import Pixels
 from stcurate.networks import hardware
+from stcurate.training import distributed
 from stcurate.training.augment import Shape
 from stcurate.training.selection import Subset
 
@@ -32,7 +33,7 @@ class Views(NamedTuple):
     make: Callable[[Pixels, Random], list[Pixels]]
 
 
-class Part(NamedTuple):
+class Batch(NamedTuple):
     """This process's share of a batch of one kind, labelled or unlabeled."""
 
     images: Tensor  # bytes: views × samples × rows × columns × channels
@@ -70,7 +71,7 @@ def shares(sets: Sequence[Subset], batch: int, weights: Mapping[str, float]) -> 
     return [max(1, round(batch * round(part / sum(parts), 3))) for part in parts]
 
 
-class Feed:
+class BatchSource:
     """The batches of one kind. Without `counts`, one for each set, they come from the union of the sets."""
 
     def __init__(
@@ -85,13 +86,13 @@ class Feed:
         self.streams = [_Stream(group, (*seed, number)) for number, group in enumerate(groups)]
         self.counts, self.views, self.seed = counts or [batch], views, seed
         self.size = sum(self.counts)
-        self.rank, self.world = hardware.rank(), hardware.world()
+        self.rank, self.world = distributed.rank(), distributed.world_size()
         if self.size < self.world:
             raise StcurateError(
                 f"A batch of {self.size} cannot be shared by {self.world} processes. Raise batch."
             )
 
-    def part(self, step: int) -> Part:
+    def part(self, step: int) -> Batch:
         slots = [(s, step * n + k) for s, n in zip(self.streams, self.counts, strict=True) for k in range(n)]
         made: list[list[Pixels]] = []
         labels, unreadable = [], []
@@ -109,7 +110,7 @@ class Feed:
             unreadable += [len(made)] if skipped else []
             made.append(self.views.make(pixels, Random(f"{self.seed} {step} {slot}")))
             labels.append(samples.reader.label(index) or "")
-        return Part(_stacked(made), labels, self.size, unreadable)
+        return Batch(_stacked(made), labels, self.size, unreadable)
 
 
 def _pixels(samples: Subset, index: int, shape: Shape) -> Pixels | None:
@@ -125,14 +126,14 @@ def _stacked(made: Sequence[Sequence[Pixels]]) -> Tensor:
 
 
 @dataclass
-class Steps(Dataset[list[Part]]):
-    feeds: Sequence[Feed]
+class TrainingBatches(Dataset[list[Batch]]):
+    feeds: Sequence[BatchSource]
 
-    def __getitem__(self, step: int) -> list[Part]:
+    def __getitem__(self, step: int) -> list[Batch]:
         return [feed.part(step) for feed in self.feeds]
 
 
-class InOrder(Dataset[list[Part]]):
+class OrderedBatches(Dataset[list[Batch]]):
     """Every sample once, for measuring. An unreadable image is black."""
 
     def __init__(self, sets: Sequence[Subset], views: Views, batch: int) -> None:
@@ -144,22 +145,22 @@ class InOrder(Dataset[list[Part]]):
     def __len__(self) -> int:
         return len(self.chunks)
 
-    def __getitem__(self, number: int) -> list[Part]:
+    def __getitem__(self, number: int) -> list[Batch]:
         (samples, indices), shape = self.chunks[number], self.views.shape
         decoded = [_pixels(samples, index, shape) for index in indices.tolist()]
         black, rng = np.zeros((2, 2) if shape.grey else (2, 2, 3), np.uint8), Random(number)
         made = [self.views.make(black if pixels is None else pixels, rng) for pixels in decoded]
         labels = list(Subset(samples.stored, indices).labels())
-        return [Part(_stacked(made), labels, len(made), [i for i, p in enumerate(decoded) if p is None])]
+        return [Batch(_stacked(made), labels, len(made), [i for i, p in enumerate(decoded) if p is None])]
 
 
 @dataclass
-class _Caught(Dataset[list[Part] | StcurateError]):
+class _Caught(Dataset[list[Batch] | StcurateError]):
     """Hands an error over as a value: raised in a worker, torch would wrap it in a traceback."""
 
-    batches: Dataset[list[Part]]
+    batches: Dataset[list[Batch]]
 
-    def __getitem__(self, number: int) -> list[Part] | StcurateError:
+    def __getitem__(self, number: int) -> list[Batch] | StcurateError:
         try:
             return self.batches[number]
         except StcurateError as error:
@@ -172,7 +173,7 @@ def _one_opencv_thread(_: int = 0) -> None:
         cv2.setNumThreads(1)
 
 
-def load(batches: Dataset[list[Part]], numbers: range, on: hardware.Hardware) -> Iterator[list[Part]]:
+def load(batches: Dataset[list[Batch]], numbers: range, on: hardware.Hardware) -> Iterator[list[Batch]]:
     """Workers prepare whole batches as bytes, a quarter of the traffic of floats, ahead of the device."""
     workers = min(on.workers, len(numbers) // 4)
     _one_opencv_thread()
@@ -187,4 +188,4 @@ def load(batches: Dataset[list[Part]], numbers: range, on: hardware.Hardware) ->
     ):
         if isinstance(parts, StcurateError):
             raise parts
-        yield [part._replace(images=hardware.sent(part.images, on.device)) for part in parts]
+        yield [part._replace(images=hardware.to_device(part.images, on.device)) for part in parts]

@@ -105,7 +105,7 @@ def eval(
     paper = plans.load(about.preset) if preset else about.plan
     # A published figure is comparable only under its own protocol.
     published = preset.get("published", {}) if preset and protocol == paper.protocol else {}
-    rows = {s.stored.name: list(_predict(on.placed(model), s, folder, protocol, on)) for s in chosen}
+    rows = {s.stored.name: list(_predict(on.place(model), s, folder, protocol, on)) for s in chosen}
     predictions.parent.mkdir(parents=True, exist_ok=True)
     predictions.write_bytes(
         msgspec.json.Encoder().encode_lines(row for part in rows.values() for row in part)
@@ -143,7 +143,7 @@ def _check_ours(path: Path) -> None:
 def _predict(
     model: Recogniser, samples: Subset, folder: Path, protocol: str, on: hardware.Hardware
 ) -> Iterator[Prediction]:
-    chunks = batches.InOrder([samples], batches.Views(model.shape, Augmented(model.shape)), BATCH)
+    chunks = batches.OrderedBatches([samples], batches.Views(model.shape, Augmented(model.shape)), BATCH)
     indices, name = samples.indices.tolist(), samples.stored.name
     records = zip(sample_ids(folder, samples.stored, indices), indices, strict=True)
     with progress.bar(name, len(samples), "words") as advance:

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from stcurate import progress
 from stcurate.errors import StcurateError
 from stcurate.networks import hardware
-from stcurate.training import batches, checkpoints, metrics, optimisers
-from stcurate.training.batches import Feed, Part
+from stcurate.training import batches, checkpoints, distributed, metrics, optimisers
+from stcurate.training.batches import Batch, BatchSource
 from stcurate.training.config import TrainSettings
 from stcurate.training.methods import Method
 from stcurate.training.selection import Subset
@@ -27,14 +27,14 @@ class Learner:
     """A method with its optimiser: all that a step changes."""
 
     def __init__(self, method: Method, settings: TrainSettings, on: hardware.Hardware) -> None:
-        self.method, self.settings, self.on = on.placed(method), settings, on
-        self.shared = hardware.shared(method, on)
+        self.method, self.settings, self.on = on.place(method), settings, on
+        self.shared = distributed.data_parallel(method, on)
         self.parameters = list(method.model.parameters())
         self.optimiser = optimisers.make(settings, self.parameters)
         self.scaler = torch.amp.GradScaler(on.device.type, enabled=on.dtype == torch.float16)
 
-    def step(self, parts: list[Part], step: int, rate: float) -> Tensor:
-        torch.manual_seed(hash((self.settings.seed, step, hardware.rank())) % 2**32)  # dropout, resumable
+    def step(self, parts: list[Batch], step: int, rate: float) -> Tensor:
+        torch.manual_seed(hash((self.settings.seed, step, distributed.rank())) % 2**32)  # dropout, resumable
         self.optimiser.param_groups[0]["lr"] = rate
         with self.on.autocast():
             loss: Tensor = self.shared(parts, step)
@@ -51,16 +51,18 @@ class Learner:
     @torch.no_grad()
     def validate(self, sets: Sequence[Subset]) -> tuple[float, float]:
         """Accuracy and loss over all the sets, pooled."""
-        chunks = batches.InOrder(sets, self.method.held_out, max(self.settings.batch // hardware.world(), 32))
+        chunks = batches.OrderedBatches(
+            sets, self.method.held_out, max(self.settings.batch // distributed.world_size(), 32)
+        )
         totals = torch.zeros(2)
         self.method.eval()
         with self.on.autocast():
             for (part,) in batches.load(
-                chunks, range(hardware.rank(), len(chunks), hardware.world()), self.on
+                chunks, range(distributed.rank(), len(chunks), distributed.world_size()), self.on
             ):
-                totals += torch.tensor(self.method.measure(part))
+                totals += torch.tensor(self.method.evaluate(part))
         self.method.train()
-        right, loss = hardware.summed(totals.to(self.on.device)).tolist()
+        right, loss = distributed.global_sum(totals.to(self.on.device)).tolist()
         return right / sum(map(len, sets)), loss / sum(map(len, sets))
 
     def state(self) -> dict[str, Tensor]:
@@ -89,21 +91,21 @@ class Learner:
 
 def fit(
     learner: Learner,
-    feeds: Sequence[Feed],
+    feeds: Sequence[BatchSource],
     val: Sequence[Subset],
     steps: int,
     folder: Path,
     about: checkpoints.About,
 ) -> checkpoints.About:
     """Train from the last checkpoint in `folder`, if any, to `steps`. Returns what the last one says."""
-    settings, leads = learner.settings, hardware.rank() == 0
+    settings, leads = learner.settings, distributed.rank() == 0
     if (folder / checkpoints.LAST).exists():
         state, about = checkpoints.read(folder / checkpoints.LAST)
         learner.restore(state)
         del state
         progress.say(f"{about.stage}: {about.step:,} of {steps:,} steps are already done.")
     rows = metrics.read(folder, until=about.step)
-    hardware.wait_for_all()
+    distributed.barrier()
     if leads:
         metrics.rewrite(folder, rows)
     validation_losses = [row.val_loss for row in rows if row.val_loss is not None]
@@ -114,7 +116,7 @@ def fit(
     remaining = range(about.step, steps)
     with progress.bar(about.stage, len(remaining), "steps") as advance:
         for step, parts in enumerate(
-            batches.load(batches.Steps(feeds), remaining, learner.on), about.step + 1
+            batches.load(batches.TrainingBatches(feeds), remaining, learner.on), about.step + 1
         ):
             rate = optimisers.rate(settings, step - 1, steps, validation_losses)
             losses.append(learner.step(parts, step - 1, rate))
@@ -130,12 +132,12 @@ def fit(
                     f"The loss is {loss} by step {step:,}. Lower rate, or add --precision float32."
                 )
             speed = len(losses) * sum(feed.size for feed in feeds) / (time.monotonic() - logged)
-            unreadable = int(hardware.summed(torch.tensor(unreadable, device=learner.on.device)))
+            unreadable = int(distributed.global_sum(torch.tensor(unreadable, device=learner.on.device)))
             if unreadable and not any(row.unreadable for row in rows):
                 progress.say(
                     "Some images cannot be decoded. Their neighbours stand in; the metrics count them."
                 )
-            rows.append(row := metrics.Row(step, loss, rate, round(speed, 1), unreadable))
+            rows.append(row := metrics.LogRow(step, loss, rate, round(speed, 1), unreadable))
             about = msgspec.structs.replace(about, step=step)
             if validates:
                 row.val_accuracy, row.val_loss = learner.validate(val)
@@ -155,5 +157,5 @@ def fit(
                     checkpoints.write(folder / checkpoints.LAST, learner.state(), about)
                     saved = time.monotonic()
             losses, unreadable, logged = [], 0, time.monotonic()
-    hardware.wait_for_all()
+    distributed.barrier()
     return about

@@ -7,12 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from stcurate.networks import hardware
-from stcurate.networks.hardware import pooled_mean
-from stcurate.training import scoring
+from stcurate.training import distributed, scoring
 from stcurate.training.augment import Augmented, Contrasting, Turns
-from stcurate.training.batches import Part, Views
+from stcurate.training.batches import Batch, Views
 from stcurate.training.config import TrainSettings
+from stcurate.training.distributed import global_mean
 from stcurate.training.models.base import Recogniser, as_input
 
 MOMENTUM = 0.999  # of Mean Teacher's teacher and MoCo's key encoder
@@ -25,11 +24,11 @@ class Method(nn.Module):
     unlabeled: Views | None = None
     held_out: Views
 
-    def forward(self, parts: list[Part], step: int) -> Tensor:
+    def forward(self, parts: list[Batch], step: int) -> Tensor:
         """The loss of the labelled part, the unlabeled one or both, in that order."""
         raise NotImplementedError
 
-    def measure(self, part: Part) -> tuple[float, float]:
+    def evaluate(self, part: Batch) -> tuple[float, float]:
         """The number right and the summed loss on a validation batch."""
         raise NotImplementedError
 
@@ -43,12 +42,12 @@ class Supervised(Method):
         self.labelled = Views(model.shape, Augmented(model.shape, settings.augment, copies))
         self.held_out = Views(model.shape, Augmented(model.shape))
 
-    def forward(self, parts: list[Part], step: int) -> Tensor:
+    def forward(self, parts: list[Batch], step: int) -> Tensor:
         images = parts[0].images[0]
         targets = self.model.targets(parts[0].labels, images.device)
-        return pooled_mean(*self.model.loss(self.model(images, targets), targets))
+        return global_mean(*self.model.loss(self.model(images, targets), targets))
 
-    def measure(self, part: Part) -> tuple[float, float]:
+    def evaluate(self, part: Batch) -> tuple[float, float]:
         encoded = self.model.encode(part.images[0])
         targets = self.model.targets(part.labels, encoded.device)
         total, count = self.model.loss(self.model.decode(encoded, targets), targets)
@@ -68,17 +67,17 @@ class PseudoLabel(Supervised):
         super().train(mode).teacher.eval()
         return self
 
-    def forward(self, parts: list[Part], step: int) -> Tensor:
+    def forward(self, parts: list[Batch], step: int) -> Tensor:
         images, alphabet = parts[1].images[0], self.teacher.alphabet
         outputs = self.teacher(images).argmax(2).tolist()
         kept = [position for position, tokens in enumerate(outputs) if alphabet.is_clean(tokens)]
         loss = super().forward(parts, step)
-        if hardware.summed(torch.tensor(len(kept), device=images.device)) == 0:
+        if distributed.global_sum(torch.tensor(len(kept), device=images.device)) == 0:
             return loss
         # A process whose share was all dropped must still join the others' batch norm; its loss counts nil.
         targets = self.model.targets([alphabet.decode(outputs[i]) for i in kept or [0]], images.device)
         total, count = self.model.loss(self.model(images[kept or [0]], targets), targets)
-        return loss + pooled_mean(total * bool(kept), count * bool(kept))
+        return loss + global_mean(total * bool(kept), count * bool(kept))
 
 
 @torch.no_grad()
@@ -93,7 +92,7 @@ class MeanTeacher(Supervised):
         super().__init__(model, settings, copies=2)
         self.unlabeled, self.teacher = self.labelled, deepcopy(model).requires_grad_(False)
 
-    def forward(self, parts: list[Part], step: int) -> Tensor:
+    def forward(self, parts: list[Batch], step: int) -> Tensor:
         _follow(self.teacher, self.model, min(1 - 1 / (step + 1), MOMENTUM))
         labelled, unlabeled = parts[0].images, parts[1].images
         aims = torch.cat([self.teacher(labelled[1]), self.teacher(unlabeled[1])])
@@ -102,7 +101,7 @@ class MeanTeacher(Supervised):
         targets = functional.pad(targets, (0, missing), value=self.model.alphabet.special["pad"])
         logits = self.model(labelled[0], targets)
         errors = torch.cat([logits, self.model(unlabeled[0])]).float().softmax(2) - aims.float().softmax(2)
-        return pooled_mean(*self.model.loss(logits, targets)) + pooled_mean(
+        return global_mean(*self.model.loss(logits, targets)) + global_mean(
             errors.square().sum(), errors.numel()
         )
 
@@ -128,15 +127,15 @@ class RotNet(Method):
         self.model = _Pretext(model, 4)
         self.unlabeled = self.held_out = Views(model.shape, Turns(model.shape))
 
-    def _guess(self, part: Part) -> tuple[Tensor, Tensor]:
+    def _guess(self, part: Batch) -> tuple[Tensor, Tensor]:
         turns = torch.arange(4, device=part.images.device).repeat_interleave(len(part.labels))
         return self.model(part.images.flatten(0, 1)), turns
 
-    def forward(self, parts: list[Part], step: int) -> Tensor:
+    def forward(self, parts: list[Batch], step: int) -> Tensor:
         logits, turns = self._guess(parts[0])
-        return pooled_mean(functional.cross_entropy(logits, turns, reduction="sum"), len(turns))
+        return global_mean(functional.cross_entropy(logits, turns, reduction="sum"), len(turns))
 
-    def measure(self, part: Part) -> tuple[float, float]:
+    def evaluate(self, part: Batch) -> tuple[float, float]:
         return _classified(*self._guess(part), part.total)
 
 
@@ -152,7 +151,7 @@ class Moco(Method):
         self.register_buffer("queue", functional.normalize(torch.randn(settings.moco_queue, 128)))
         self.unlabeled = self.held_out = Views(model.shape, Contrasting(model.shape))
 
-    def _compare(self, part: Part) -> tuple[Tensor, Tensor, Tensor]:
+    def _compare(self, part: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """Logits whose first column is the right key, that answer, and the keys."""
         queries, keys = (
             functional.normalize(self.model(part.images[0])),
@@ -161,15 +160,15 @@ class Moco(Method):
         logits = torch.cat([(queries * keys).sum(1, keepdim=True), (queries @ self.queue.T).float()], 1)
         return logits / TEMPERATURE, torch.zeros(len(keys), dtype=torch.long, device=keys.device), keys
 
-    def forward(self, parts: list[Part], step: int) -> Tensor:
+    def forward(self, parts: list[Batch], step: int) -> Tensor:
         _follow(self.keys, self.model, MOMENTUM)
         logits, first, keys = self._compare(parts[0])
         everyones = keys.new_zeros(parts[0].total, keys.shape[1])
-        everyones[hardware.rank() :: hardware.world()] = keys
-        self.queue = torch.cat([hardware.summed(everyones), self.queue])[: len(self.queue)]
-        return pooled_mean(functional.cross_entropy(logits, first, reduction="sum"), len(keys))
+        everyones[distributed.rank() :: distributed.world_size()] = keys
+        self.queue = torch.cat([distributed.global_sum(everyones), self.queue])[: len(self.queue)]
+        return global_mean(functional.cross_entropy(logits, first, reduction="sum"), len(keys))
 
-    def measure(self, part: Part) -> tuple[float, float]:
+    def evaluate(self, part: Batch) -> tuple[float, float]:
         logits, first, _ = self._compare(part)
         return _classified(logits, first, part.total)
 

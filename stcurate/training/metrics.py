@@ -10,7 +10,7 @@ from stcurate.report import charts as curves
 LOG, CURVES = "metrics.jsonl", "curves.svg"
 
 
-class Row(msgspec.Struct):
+class LogRow(msgspec.Struct):
     step: int
     loss: float  # the mean since the previous row
     rate: float
@@ -20,29 +20,29 @@ class Row(msgspec.Struct):
     val_loss: float | None = None
 
 
-def read(folder: Path, until: int) -> list[Row]:
+def read(folder: Path, until: int) -> list[LogRow]:
     """The rows up to a checkpoint's step. Later ones, and a line cut by a kill, will be written again."""
     rows = []
     for line in (folder / LOG).read_bytes().splitlines() if (folder / LOG).exists() else ():
         try:
-            rows.append(msgspec.json.decode(line, type=Row))
+            rows.append(msgspec.json.decode(line, type=LogRow))
         except msgspec.DecodeError:
             continue
     return [row for row in rows if row.step <= until]
 
 
-def rewrite(folder: Path, rows: Sequence[Row]) -> None:
+def rewrite(folder: Path, rows: Sequence[LogRow]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (draft := folder / "metrics.part").write_bytes(msgspec.json.Encoder().encode_lines(rows))
     draft.replace(folder / LOG)
 
 
-def append(folder: Path, row: Row) -> None:
+def append(folder: Path, row: LogRow) -> None:
     with (folder / LOG).open("ab") as log:
         log.write(msgspec.json.encode(row) + b"\n")
 
 
-def draw(folder: Path, rows: Sequence[Row]) -> None:
+def draw(folder: Path, rows: Sequence[LogRow]) -> None:
     losses = {
         "training": [(row.step, row.loss) for row in rows],
         "validation": [(row.step, row.val_loss) for row in rows if row.val_loss is not None],

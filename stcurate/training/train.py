@@ -14,10 +14,10 @@ from stcurate import __version__, progress
 from stcurate.errors import StcurateError
 from stcurate.networks import hardware
 from stcurate.settings import Overrides
-from stcurate.training import checkpoints, loop, methods, models
+from stcurate.training import checkpoints, distributed, loop, methods, models
 from stcurate.training.alphabet import Alphabet
 from stcurate.training.augment import Augmented
-from stcurate.training.batches import Feed, shares
+from stcurate.training.batches import BatchSource, shares
 from stcurate.training.checkpoints import BEST, LAST, About
 from stcurate.training.config import TrainSettings, load
 from stcurate.training.dataset import RUNS, Data, folder_of
@@ -74,8 +74,8 @@ def train(
     name = Path(preset).stem.lower() if preset else None
     out = Path(out) if out else RUNS / f"{folder.resolve().name}-{name or plan.model}"
     on = hardware.choose(device, precision, workers)
-    with hardware.joined(on), ExitStack() as stack:
-        if hardware.rank():
+    with distributed.process_group(on), ExitStack() as stack:
+        if distributed.rank():
             stack.enter_context(progress.shown(False))
         corpus = TrainingData(folder, plan, Path(val) if val else None)
         alphabet = corpus.alphabet()
@@ -181,10 +181,12 @@ class _Run:
                 if plan.weights or plan.mixing == "balanced"
                 else ()
             )
-            feeds.append(Feed(labelled, method.labelled, (plan.seed, 0), plan.batch, counts))
+            feeds.append(BatchSource(labelled, method.labelled, (plan.seed, 0), plan.batch, counts))
         if method.unlabeled:
             counts = shares(self.corpus.unlabeled, plan.batch, {})
-            feeds.append(Feed(self.corpus.unlabeled, method.unlabeled, (plan.seed, 1), plan.batch, counts))
+            feeds.append(
+                BatchSource(self.corpus.unlabeled, method.unlabeled, (plan.seed, 1), plan.batch, counts)
+            )
         learner = loop.Learner(method, plan, self.on)
         last = loop.fit(learner, feeds, self.corpus.val, plan.steps, folder, replace(self.about, stage=name))
         return Stage(name, plan.steps, last.accuracy, folder / BEST)
@@ -197,8 +199,8 @@ def _claimed(out: Path, info: _Info) -> Iterator[None]:
         _check_same(out, info)
     elif out.exists() and any(file.name != LOCK for file in out.iterdir()):
         raise StcurateError(f"{out}: not empty, and not a run of stcurate. Choose another --out.")
-    hardware.wait_for_all()
-    if hardware.rank():
+    distributed.barrier()
+    if distributed.rank():
         yield
         return
     out.mkdir(parents=True, exist_ok=True)

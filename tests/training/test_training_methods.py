@@ -16,7 +16,7 @@ from stcurate.networks import hardware
 from stcurate.store.sets import StoredSet
 from stcurate.training import augment, checkpoints, config, corruptions, methods, models, optimisers
 from stcurate.training.alphabet import Alphabet
-from stcurate.training.batches import Feed, Part, Views, shares
+from stcurate.training.batches import Batch, BatchSource, Views, shares
 from stcurate.training.loop import Learner
 from stcurate.training.selection import Subset
 
@@ -31,7 +31,7 @@ def small(seed=0, **changes):
 
 def part(views=1, labels=("ab", "c", "ba")):
     images = torch.randint(256, (views, len(labels), 32, 100, 3), dtype=torch.uint8)
-    return Part(images, list(labels), len(labels), [])
+    return Batch(images, list(labels), len(labels), [])
 
 
 def learner(method, chosen):
@@ -48,7 +48,7 @@ def test_pseudo_label_adds_the_loss_on_a_frozen_teachers_clean_readings():
     outputs = torch.tensor([[a, b, end, end, end], [b, end, unknown, end, end], [end] * 5])
     teacher.decode = lambda *_: torch.nn.functional.one_hot(outputs).float()
     method, labelled, unlabeled = methods.PseudoLabel(student, chosen, teacher).train(), part(), part()
-    kept = Part(unlabeled.images[:, [0, 2]], ["ab", ""], 2, [])
+    kept = Batch(unlabeled.images[:, [0, 2]], ["ab", ""], 2, [])
     plain = methods.Supervised(student, chosen)
     assert torch.allclose(method([labelled, unlabeled], 0), plain([labelled], 0) + plain([kept], 0))
 
@@ -111,7 +111,7 @@ def test_moco_queues_the_keys_of_a_slow_encoder_and_pulls_views_together():
     keys = torch.nn.functional.normalize(method.keys(batch.images[1]))
     own, others = ((queries * keys).sum(1) / 0.07).exp(), (queries @ queue.T / 0.07).exp().sum(1)
     with torch.no_grad():
-        _, loss = method.measure(batch)
+        _, loss = method.evaluate(batch)
     assert loss == pytest.approx(-(own / (own + others)).log().sum().item(), rel=1e-3)
     assert method.queue is queue
 
@@ -156,9 +156,9 @@ def test_balanced_batches_draw_equally_and_a_union_sees_each_sample_once_an_epoc
     labels = {"big": [f"b{n}" for n in range(20)], "small": [f"s{n}" for n in range(4)]}
     sets = [Subset.all_of(StoredSet("train", n, write(tmp_path / n, each))) for n, each in labels.items()]
     views = Views(SHAPE, augment.Augmented(SHAPE))
-    balanced = Feed(sets, views, (0,), 6, shares(sets, 6, {}))
+    balanced = BatchSource(sets, views, (0,), 6, shares(sets, 6, {}))
     assert all(Counter(t[0] for t in balanced.part(step).labels) == {"b": 3, "s": 3} for step in range(5))
-    union = Feed(sets, views, (0,), 6)
+    union = BatchSource(sets, views, (0,), 6)
     first, second = ([t for step in range(at, at + 4) for t in union.part(step).labels] for at in (0, 4))
     assert sorted(first) == sorted(second) == sorted(labels["big"] + labels["small"])
     assert first != second

@@ -22,7 +22,7 @@ from stcurate import images
 from stcurate.networks import hardware
 from stcurate.training import checkpoints, config, loop, methods, models
 from stcurate.training.alphabet import Alphabet
-from stcurate.training.batches import Part
+from stcurate.training.batches import Batch
 from stcurate.training.selection import TrainingData
 
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
@@ -214,7 +214,7 @@ def test_a_first_step_that_overflows_float16_leaves_no_momentum():
     method = methods.Supervised(models.make(settings, Alphabet(settings)), settings)
     learner = loop.Learner(method, settings, hardware.choose("cpu", "float16"))
     learner.scaler = torch.amp.GradScaler("cpu", init_scale=2.0**60)
-    learner.step([Part(torch.zeros(1, 2, 32, 100, 3, dtype=torch.uint8), ["a", "b"], 2, [])], 0, 0.1)
+    learner.step([Batch(torch.zeros(1, 2, 32, 100, 3, dtype=torch.uint8), ["a", "b"], 2, [])], 0, 0.1)
     assert learner.scaler.get_scale() == 2.0**59
     assert not learner.optimiser.state
 
@@ -235,7 +235,7 @@ def test_only_a_gpu_that_can_be_used_is_chosen(monkeypatch):
 def test_only_copies_to_cuda_do_not_block():
     tensor = Mock()
     for kind in ("cuda", "mps"):
-        hardware.sent(tensor, torch.device(kind))
+        hardware.to_device(tensor, torch.device(kind))
     assert [call.kwargs["non_blocking"] for call in tensor.to.call_args_list] == [True, False]
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from stcurate.networks.hardware import is_bfloat16_cpu, sent
+from stcurate.networks.hardware import is_bfloat16_cpu, to_device
 from stcurate.training.alphabet import Alphabet
 from stcurate.training.augment import Shape
 from stcurate.training.config import TrainSettings
@@ -47,7 +47,7 @@ class Recogniser(nn.Module):
 
     def targets(self, labels: Sequence[str], device: torch.device) -> Tensor:
         """As long as the longest label needs. Further padding would change no loss, only its cost."""
-        return sent(torch.tensor(self.alphabet.encode(labels)), device)
+        return to_device(torch.tensor(self.alphabet.encode(labels)), device)
 
     def loss(self, logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """A sum, and the count that it is to be divided by."""
