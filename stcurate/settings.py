@@ -16,6 +16,13 @@ from stcurate.limits import MAX_SETTINGS_BYTES
 Table = dict[str, Any]
 Overrides = Mapping[str, object] | Iterable[str]
 S = TypeVar("S", bound="Settings")
+_KIND_NAMES: dict[type, str] = {
+    inspect.BoolType: "true|false",
+    inspect.IntType: "whole number",
+    inspect.FloatType: "number",
+    inspect.StrType: "text",
+    inspect.DictType: "table",
+}
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -80,6 +87,26 @@ def validated(table: Table, kind: type[S], where: str) -> S:
         if isinstance(choices := types.get(key), inspect.LiteralType):
             cause += f". Choose from: {', '.join(map(str, choices.values))}"
         raise StcurateError(f"{where}: {key + ': ' if key else ''}{cause}.") from None
+
+
+def listed_keys(settings: Settings) -> Iterator[tuple[str, str, str]]:
+    """Each key that an override can name, with the kind of value that it takes and its present value."""
+    values = msgspec.to_builtins(settings)
+    types = dict(_keys(inspect.type_info(type(settings))))
+    for key, kind in types.items():
+        value = values
+        for name in key.split("."):
+            value = value.get(name) if isinstance(value, dict) else None
+        in_a_list = isinstance(types.get(key.rpartition(".")[0]), inspect.VarTupleType)
+        has_keys = any(other.startswith(f"{key}.") for other in types)
+        if not in_a_list and not has_keys and key != "extends":
+            yield key, _described(kind), "" if value is None else msgspec.json.encode(value).decode()
+
+
+def _described(kind: inspect.Type) -> str:
+    if isinstance(kind, inspect.LiteralType):
+        return "|".join(map(str, kind.values))
+    return _KIND_NAMES.get(type(kind), "list")
 
 
 def _typed(override: str, types: Mapping[str, inspect.Type]) -> tuple[str, object]:

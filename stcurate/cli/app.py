@@ -8,21 +8,23 @@ import sys
 import typer
 
 from stcurate import __version__, progress
-from stcurate.cli import building, exporting, review, sources, training
+from stcurate.cli import building, evaluating, exporting, review, sources, training
+from stcurate.cli.examples import examples_of
 from stcurate.errors import StcurateError
 
 app = typer.Typer(
     help="Clean, leak-free LMDBs for training scene-text recognisers. Start with: stcurate demo",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-app.add_typer(building.commands)
-app.add_typer(sources.commands)
-app.add_typer(review.commands)
-app.add_typer(exporting.commands)
-app.add_typer(training.commands)
+for module in (building, sources, review, exporting, training, evaluating):
+    for command in module.commands.registered_commands:
+        assert command.callback is not None
+        command.epilog = examples_of(command.name or command.callback.__name__)
+    app.add_typer(module.commands)
 
 
 def _print_version(asked: bool) -> None:

@@ -1,7 +1,6 @@
 """`build`, `stats` and `demo`."""
 
 import os
-import shlex
 import time
 from pathlib import Path
 from typing import Annotated
@@ -10,44 +9,54 @@ import typer
 from typer import Option
 
 import stcurate
-from stcurate.cli.printing.terminal import Json, print_json, print_table
-from stcurate.cli.review import Dataset
+from stcurate.cli.options import Dataset, Json, Keys, Raw, Workers
+from stcurate.cli.printing.terminal import print_json, print_keys, print_table
 
 commands = typer.Typer()
 
 
 def _own(metavar: str, text: str) -> object:
-    return Option(metavar=metavar, help=text, rich_help_panel="How to read own data")
+    return Option(metavar=metavar, help=f"Own data: {text}")
 
 
 @commands.command()
 def build(
     recipe: Annotated[str | None, Option(metavar="NAME|FILE", help="What to build.")] = None,
-    raw: Annotated[Path, Option(metavar="DIR", help="Holds one folder per source.")] = Path("data/raw"),
+    raw: Raw = Path("data/raw"),
     out: Annotated[Path | None, Option(metavar="DIR", help="By default data/builds/<recipe>.")] = None,
     only: Annotated[
         list[str] | None, Option(metavar="A,B", help="Write just these sources. Benchmarks stay guarded.")
     ] = None,
     available: Annotated[bool, Option("--available", help="Build the sources that are on disk.")] = False,
-    inputs: Annotated[list[Path] | None, Option("--from", help="Your own data; repeatable.")] = None,
-    against: Annotated[list[Path] | None, Option(help="A further test set to guard; repeatable.")] = None,
-    encoding: Annotated[str | None, _own("NAME", "Of the label files, if not UTF-8.")] = None,
-    columns: Annotated[str | None, _own("IMAGE,LABEL", "A table's columns, by name or number.")] = None,
-    remap: Annotated[str | None, _own("OLD=NEW", "Replace the start of each image's path.")] = None,
-    format: Annotated[
-        str | None, _own("KIND", "A list's quotes: plain or quoted. Images with no labels: photos or crops.")
+    inputs: Annotated[
+        list[Path] | None, Option("--from", metavar="PATH", help="Your own data; repeatable.")
     ] = None,
-    split: Annotated[str | None, _own("NAME", "Put all of --from in train, val, test or unlabeled.")] = None,
-    exif: Annotated[str | None, _own("FRAME", "Outlines are on the upright or the stored pixels.")] = None,
+    against: Annotated[
+        list[Path] | None, Option(metavar="PATH", help="A further test set to guard; repeatable.")
+    ] = None,
+    encoding: Annotated[str | None, _own("NAME", "the label files' encoding, if not UTF-8.")] = None,
+    columns: Annotated[str | None, _own("IMAGE,LABEL", "a table's columns, by name or number.")] = None,
+    remap: Annotated[str | None, _own("OLD=NEW", "replace the start of each image's path.")] = None,
+    format: Annotated[
+        str | None, _own("KIND", "a list's quotes: plain or quoted. Images with no labels: photos or crops.")
+    ] = None,
+    split: Annotated[str | None, _own("NAME", "put all of --from in train, val, test or unlabeled.")] = None,
+    exif: Annotated[str | None, _own("FRAME", "outlines are on the upright or the stored pixels.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the funnel and write nothing.")] = False,
     replace: Annotated[bool, Option("--replace", help="Replace a build of something else.")] = False,
     overrides: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a recipe key; repeatable.")
     ] = None,
-    workers: Annotated[int | None, Option(metavar="N", help="By default one for each core.")] = None,
+    keys: Keys = False,
+    workers: Workers = None,
     engine: Annotated[str, Option(metavar="local|ray", help="Where the work runs.")] = "local",
 ) -> None:
     """Turn raw datasets into LMDBs."""
+    if keys:
+        from stcurate.recipe import load_recipe
+
+        print_keys(load_recipe(recipe or "custom", overrides or ()))
+        return
     start = time.monotonic()
     _warm_up(workers, engine)
     own = {
@@ -73,16 +82,16 @@ def build(
         workers=workers,
         engine=engine,
     )
-    from stcurate.cli.printing.funnel import print_funnel
-
-    print_funnel(stcurate.stats(made))
     if made.path is None:
+        from stcurate.cli.printing.funnel import print_funnel
+
+        print_funnel(stcurate.stats(made))
         print("Dry run: nothing was written, and duplicates and leaks were not looked for.")
     else:
-        print(
-            f"Built {len(made.info.sets)} LMDBs in {made.path / 'lmdb'} in {time.monotonic() - start:.1f} s."
-        )
-        _print_next(made.path)
+        from stcurate.cli.printing.summary import print_next_steps, print_summary
+
+        print_summary(made.info, made.path, time.monotonic() - start)
+        print_next_steps(made.path)
 
 
 @commands.command()
@@ -103,10 +112,12 @@ def demo(
     out: Annotated[Path, Option(metavar="DIR", help="Gets raw/ and build/.")] = Path("data/demo"),
 ) -> None:
     """Draw a miniature corpus, build it and show its statistics. Needs no download."""
+    from stcurate.cli.printing.summary import print_next_steps
+
     made = stcurate.demo(out)
     _print_stats(stcurate.stats(made))
     print(f"\nAll of this data is drawn, in the layouts of the real downloads: see {out / 'raw'}.")
-    _print_next(made.folder)
+    print_next_steps(made.folder)
 
 
 def _warm_up(workers: int | None, engine: str) -> None:
@@ -128,9 +139,3 @@ def _print_stats(result: "stcurate.Stats") -> None:
         print_table(["split", "set", "samples"], ([s.split, s.name, s.samples] for s in result.sets), left=2)
         print(f"\n{result.counts['kept']:,} samples.", *result.notes)
     print_contents(result)
-
-
-def _print_next(build: Path) -> None:
-    print(f"Next: open {build / 'report.html'}, or run")
-    for command in ("stats", "view", "train-check"):
-        print(f"  stcurate {command} {shlex.quote(str(build))}")

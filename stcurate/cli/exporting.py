@@ -4,10 +4,11 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 import stcurate
-from stcurate.cli.printing.terminal import Json, heading, print_json, print_table, printable
+from stcurate.cli.options import Dataset, Json
+from stcurate.cli.printing.terminal import heading, print_json, print_table, printable
 
 commands = typer.Typer()
 
@@ -21,9 +22,7 @@ _LAYOUTS = (
 def export(
     layout: Annotated[str, Option(metavar="NAME", help=_LAYOUTS)],
     out: Annotated[Path, Option(metavar="DIR", help="Files that it holds are never replaced.")],
-    build: Annotated[
-        Path | None, Argument(help="A build, an LMDB or a tree of them. By default the one in data/builds.")
-    ] = None,
+    build: Dataset = None,
     copy: Annotated[bool, Option("--copy", help="Copy LMDBs instead of linking them.")] = False,
     json: Json = False,
 ) -> None:

@@ -11,14 +11,12 @@ from typer import Argument, Option
 
 import stcurate
 from stcurate import progress
-from stcurate.cli.printing.terminal import Json, print_json
+from stcurate.cli.options import Dataset, Json, Workers
+from stcurate.cli.printing.terminal import print_json
 from stcurate.errors import StcurateError
 
 commands = typer.Typer()
 
-Dataset = Annotated[
-    Path | None, Argument(help="A build, an LMDB or a tree of them. By default the one build in data/builds.")
-]
 _LISTED = 20  # changes of each kind
 
 
@@ -33,7 +31,7 @@ def check(
     weights: Annotated[
         Path | None, Option(metavar="DIR", help="Where the recogniser of --labels is.")
     ] = None,
-    workers: Annotated[int | None, Option(metavar="N", help="By default one for each core.")] = None,
+    workers: Workers = None,
     json: Json = False,
 ) -> None:
     """Audit a build or anyone's LMDB. Exits 1 on a fault."""
@@ -48,7 +46,9 @@ def check(
 
 @commands.command()
 def lock(
-    build: Annotated[Path | None, Argument(help="By default the one build in data/builds.")] = None,
+    build: Annotated[
+        Path | None, Argument(metavar="BUILD", help="By default the one build in data/builds.")
+    ] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="By default standard output.")] = None,
 ) -> None:
     """Write a build's counts and digests, for `check --lock`."""
@@ -59,8 +59,8 @@ def lock(
 
 @commands.command()
 def diff(
-    before: Annotated[Path, Argument(help="The earlier build.")],
-    after: Annotated[Path, Argument(help="The later build.")],
+    before: Annotated[Path, Argument(metavar="BEFORE", help="The earlier build.")],
+    after: Annotated[Path, Argument(metavar="AFTER", help="The later build.")],
     limit: Annotated[
         int | None,
         Option(metavar="N", min=0, help=f"Samples to list of each kind. By default {_LISTED}; in JSON, all."),

@@ -7,11 +7,10 @@ import typer
 from typer import Argument, Option
 
 import stcurate
-from stcurate.cli.printing.terminal import Json, heading, print_json, print_table, printable
+from stcurate.cli.options import Json, Raw
+from stcurate.cli.printing.terminal import heading, print_json, print_table, printable
 
 commands = typer.Typer()
-
-Raw = Annotated[Path, Option(metavar="DIR", help="Holds one folder per source.")]
 
 
 @commands.command()

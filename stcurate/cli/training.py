@@ -1,33 +1,27 @@
-"""`train-check`, `train` and `eval`."""
+"""`train-check` and `train`."""
 
 import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 import stcurate
-from stcurate.cli.printing.terminal import Json, heading, print_json, print_table, printable
+from stcurate.cli.options import Dataset, Device, Json, Keys, LoaderWorkers, Precision
+from stcurate.cli.printing.terminal import heading, print_json, print_keys, print_table, printable
 
 commands = typer.Typer()
-
-Data = Annotated[
-    Path | None, Argument(help="A build, an LMDB or a tree of them. By default the one build in data/builds.")
-]
-Device = Annotated[str, Option(metavar="auto|cuda[:N]|mps|cpu", help="Where the model runs.")]
-Precision = Annotated[str, Option(metavar="auto|float32|bfloat16|float16", help="auto is the fastest.")]
-Workers = Annotated[
-    int | None, Option(metavar="N", min=0, help="Loader processes. By default, by the cores.")
-]
 
 _COLOURS = {"PASS": "green", "FAIL": "red", "INCONCLUSIVE": "yellow"}
 
 
 @commands.command("train-check")
 def train_check(
-    build: Data = None,
-    seed: Annotated[int, Option(min=0, max=1 << 31, help="Of the sampling and the training.")] = 0,
+    build: Dataset = None,
+    seed: Annotated[
+        int, Option(metavar="N", min=0, max=1 << 31, help="Of the sampling and the training.")
+    ] = 0,
     report: Annotated[
         Path | None, Option(metavar="FILE", help="The page with pictures. By default in data/runs.")
     ] = None,
@@ -99,7 +93,7 @@ def _print_conclusion(result: "stcurate.TrainCheck") -> None:
 
 @commands.command()
 def train(
-    build: Data = None,
+    build: Dataset = None,
     preset: Annotated[
         str | None,
         Option(metavar="NAME|FILE", help="A paper's setting. By default, CRNN fitted to the data."),
@@ -111,13 +105,17 @@ def train(
     val: Annotated[Path | None, Option(metavar="PATH", help="Validate on these LMDBs instead.")] = None,
     device: Device = "auto",
     precision: Precision = "auto",
-    workers: Workers = None,
+    workers: LoaderWorkers = None,
+    keys: Keys = False,
     presets: Annotated[bool, Option("--presets", help="List the presets and stop.")] = False,
     json: Json = False,
 ) -> None:
     """Train a recogniser. The same command resumes a run that was killed."""
     from stcurate.training import config, distributed
 
+    if keys:
+        print_keys(config.load(preset, overrides or ()))
+        return
     if presets:
         known = config.presets()
         if json:
@@ -144,66 +142,3 @@ def train(
     stages = ([s.name, str(s.checkpoint), s.steps, f"{s.accuracy or 0:.1%}"] for s in result.stages)
     print_table(["stage", "best checkpoint", "steps", "validation"], stages, left=2)
     print(f"Next: stcurate eval {shlex.quote(str(result.out))}")
-
-
-@commands.command("eval")
-def evaluate(
-    checkpoint: Annotated[Path, Argument(help="A run's folder, or one of its safetensors files.")],
-    build: Annotated[
-        Path | None, Argument(help="A build, an LMDB or a tree of them. By default what it was trained on.")
-    ] = None,
-    protocol: Annotated[
-        str | None,
-        Option(metavar="baek|loginov|exact", help="How text is normalised. By default the preset's."),
-    ] = None,
-    split: Annotated[
-        str | None, Option(metavar="test|val|train", help="By default test, or else val.")
-    ] = None,
-    sets: Annotated[list[str] | None, Option(metavar="A,B", help="Score just these sets.")] = None,
-    predictions: Annotated[
-        Path | None, Option(metavar="FILE", help="JSON Lines. By default beside the checkpoint.")
-    ] = None,
-    device: Device = "auto",
-    precision: Precision = "float32",
-    workers: Workers = None,
-    json: Json = False,
-) -> None:
-    """Score a checkpoint on the benchmarks, beside the published figures."""
-    result = stcurate.eval(
-        checkpoint,
-        build,
-        split=split,
-        sets=",".join(sets or ()),
-        protocol=protocol,
-        predictions=predictions,
-        device=device,
-        precision=precision,
-        workers=workers,
-    )
-    if json:
-        print_json(result)
-    else:
-        _print_scores(result)
-
-
-def _print_scores(result: "stcurate.Evaluation") -> None:
-    from stcurate.training.scoring import DESCRIPTIONS
-
-    print(f"Data: {result.data}, split {result.split}.")
-    print(f"Protocol: {result.protocol} ({DESCRIPTIONS[result.protocol]}).")
-    scores = [*result.sets, result.total]
-    compared = any(score.published for score in scores)
-    rows = (
-        [s.name, s.samples, s.correct, f"{s.accuracy:.1f}", "{:.1f}-{:.1f}".format(*s.interval), s.published]
-        for s in scores
-    )
-    header = ["set", "words", "correct", "accuracy", "95% interval", *(["published"] if compared else [])]
-    print_table(header, (row[: len(header)] for row in rows))
-    if len(result.pooled) < len(result.sets):
-        print(printable(f"The total pools the paper's benchmarks only: {', '.join(result.pooled)}."))
-    if compared:
-        changes = f" This run differs from it in: {', '.join(result.changed)}." if result.changed else ""
-        print(f"Published figures are the paper's for {result.preset}, on its full data.{changes}")
-    if unreadable := sum(score.unreadable for score in result.sets):
-        print(f"{unreadable:,} images could not be decoded, and count as wrong.")
-    print(f"Predictions: {result.predictions}")

@@ -1,86 +1,81 @@
 """A build's statistics on the terminal."""
 
-from collections.abc import Iterable, Sequence
-from textwrap import fill
+from collections import Counter
+from collections.abc import Sequence
 
 from msgspec.structs import astuple
 
-from stcurate.cli.printing.terminal import heading, print_table, printable
-from stcurate.report.stats import AFTER_SPLIT, Funnel, Stats
+from stcurate.cli.printing.summary import print_remarks, print_total
+from stcurate.cli.printing.terminal import heading, print_table, print_wrapped
+from stcurate.report.stats import Funnel, Stats
 from stcurate.store.manifest import REASONS, SPLITS
+
+MAX_CONFLICTS_LISTED = 5
+MAX_CHARACTERS_LISTED = 300
+LONGEST_BIN = 26  # labels of this length and longer share the last bar
+BAR_WIDTH = 40
 
 
 def print_funnel(stats: Stats) -> None:
-    """Where every sample went, and what was left out."""
-    sources, benchmarks = stats.sources, stats.benchmarks
-    splits = [split for split in reversed(SPLITS) if any(split in f.before_matching for f in sources)]
-    if sources:
-        rules = [reason for reason in _reasons(sources) if reason not in AFTER_SPLIT]
-        paper = any(f.published and (f.published.raw or f.published.train) for f in sources)
-        heading("Rules and split")
-        print_table(
-            ["source", "raw", *rules, *splits, *(["published"] if paper else [])],
-            (
-                [_title(f), f.raw, *map(f.dropped.get, rules), *map(f.before_matching.get, splits)]
-                + ([_published(f)] if paper else [])
-                for f in sources
-            ),
-        )
-    if later := [reason for reason in _reasons(sources) if reason in AFTER_SPLIT]:
-        heading("Removed after the split, and what is left")
-        print_table(
-            ["source", *later, *splits],
-            (
-                [_title(f), *map(f.dropped.get, later), *(getattr(f, s) or None for s in splits)]
-                for f in sources
-            ),
-        )
-    if benchmarks:
+    """Print where every sample went, and what was left out."""
+    if stats.sources:
+        _print_sources(stats.sources)
+        _print_published(stats.sources)
+    if stats.benchmarks:
         heading("Benchmarks")
-        reasons = _reasons(benchmarks)
+        reasons = _reasons(stats.benchmarks)
         print_table(
             ["set", "raw", *reasons, "test"],
-            ([f.set, f.raw, *map(f.dropped.get, reasons), f.test] for f in benchmarks),
+            ([f.set, f.raw, *map(f.dropped.get, reasons), f.test] for f in stats.benchmarks),
         )
     if stats.leaks:
         heading("Leaks, by the set that they repeat")
         sets = sorted({name for counts in stats.leaks.values() for name in counts})
         print_table(["source", *sets], ([name, *map(n.get, sets)] for name, n in stats.leaks.items()))
-
     if stats.conflicts:
         heading(f"Label conflicts: the same pixels under two labels ({len(stats.conflicts):,})")
-        print_table(["dropped", "label", "kept", "label"], map(astuple, stats.conflicts[:5]), left=4)
-        if len(stats.conflicts) > 5:
+        listed = map(astuple, stats.conflicts[:MAX_CONFLICTS_LISTED])
+        print_table(["dropped", "label", "kept", "label"], listed, left=4)
+        if len(stats.conflicts) > MAX_CONFLICTS_LISTED:
             print("`stcurate stats --json` lists them all.")
+    releases = ((funnel.release, funnel.source) for funnel in (*stats.sources, *stats.benchmarks))
+    print_remarks(releases, stats.left_out, stats.unguarded, stats.notes)
+    print_total(stats.counts)
 
-    _print_groups("Read as", ((f.release, f.source) for f in (*sources, *benchmarks) if f.release))
-    _print_groups(
-        "Left out", ((x.why, f"{x.source} {x.part}" if x.set == x.source else x.set) for x in stats.left_out)
+
+def _print_sources(sources: Sequence[Funnel]) -> None:
+    """Each row adds up: `raw` is the sum of the reasons and the splits."""
+    reasons = _reasons(sources)
+    splits = [split for split in reversed(SPLITS) if any(getattr(funnel, split) for funnel in sources)]
+    heading("Where every annotation went")
+    print_table(
+        ["source", "raw", *reasons, *splits],
+        (
+            [_title(f), f.raw, *map(f.dropped.get, reasons), *(getattr(f, split) or None for split in splits)]
+            for f in sources
+        ),
     )
-    unguarded = [f"Not checked for leaks of: {', '.join(stats.unguarded)}."] if stats.unguarded else []
-    if notes := [*unguarded, *stats.notes]:
-        heading("Notes")
-        for note in notes:
-            _print_wrapped(note)
-    raw, kept = stats.counts["raw"], stats.counts["kept"]
-    print(f"\n{raw:,} annotations = {kept:,} kept + {raw - kept:,} dropped")
+
+
+def _print_published(sources: Sequence[Funnel]) -> None:
+    """Papers count training samples before copies are removed, so the comparison does too."""
+    if known := [funnel for funnel in sources if _published(funnel)]:
+        heading("Annotations → training samples before copies are removed, as papers count them")
+        print_table(
+            ["source", "here", "published"],
+            ([_title(f), f"{f.raw:,} → {f.before_matching.get('train', 0):,}", _published(f)] for f in known),
+        )
 
 
 def print_contents(stats: Stats) -> None:
-    """Label lengths, characters and crop sizes of the kept samples."""
+    """Print the label lengths, characters and crop sizes of the kept samples."""
     if stats.label_lengths:
-        heading("Label lengths")
-        bins: dict[int, int] = {}
-        for length, count in stats.label_lengths.items():
-            bins[min(length, 26)] = bins.get(min(length, 26), 0) + count
-        bars = [(n, count, "█" * round(40 * count / max(bins.values()))) for n, count in bins.items()]
-        print_table(
-            ["length", "labels", ""], ((n if n < 26 else "26+", c, b.ljust(40)) for n, c, b in bars), left=0
-        )
+        _print_lengths(stats.label_lengths)
         heading(f"Characters: {len(stats.characters):,}, commonest first")
-        _print_wrapped(
-            "".join(list(stats.characters)[:300]).replace(" ", "␣") + "…" * (len(stats.characters) > 300)
-        )
+        characters = "".join(stats.characters).replace(" ", "␣")
+        if len(characters) > MAX_CHARACTERS_LISTED:
+            characters = characters[:MAX_CHARACTERS_LISTED] + "…"
+        print_wrapped(characters)
     if stats.widths and stats.heights:
         heading("Crop sizes in pixels")
         spreads = (("width", stats.widths), ("height", stats.heights))
@@ -88,6 +83,18 @@ def print_contents(stats: Stats) -> None:
             ["", "min", "5%", "median", "95%", "max"],
             ([name, s.min, s.p5, s.median, s.p95, s.max] for name, s in spreads),
         )
+
+
+def _print_lengths(label_lengths: dict[int, int]) -> None:
+    bins: Counter[int] = Counter()
+    for length, count in label_lengths.items():
+        bins[min(length, LONGEST_BIN)] += count
+    rows = []
+    for length, count in bins.items():
+        bar = "█" * round(BAR_WIDTH * count / max(bins.values()))
+        rows.append([length if length < LONGEST_BIN else f"{length}+", count, bar.ljust(BAR_WIDTH)])
+    heading("Label lengths")
+    print_table(["length", "labels", ""], rows, left=0)
 
 
 def _reasons(funnels: Sequence[Funnel]) -> list[str]:
@@ -101,17 +108,3 @@ def _title(funnel: Funnel) -> str:
 def _published(funnel: Funnel) -> str:
     counts = (funnel.published.raw, funnel.published.train) if funnel.published else ()
     return " → ".join(f"{n:,}" if isinstance(n, int) else n for n in counts if n is not None)
-
-
-def _print_groups(title: str, pairs: Iterable[tuple[str, str]]) -> None:
-    groups: dict[str, dict[str, None]] = {}
-    for text, name in pairs:
-        groups.setdefault(text, {})[name] = None
-    if groups:
-        heading(title)
-    for text, names in groups.items():
-        _print_wrapped(f"{', '.join(names)}: {text}")
-
-
-def _print_wrapped(text: str) -> None:
-    print(fill(printable(text), 110, subsequent_indent="  ", break_on_hyphens=False))

@@ -2,11 +2,15 @@
 
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Annotated
+from textwrap import fill
+from typing import TYPE_CHECKING
 
 import typer
 
-Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+if TYPE_CHECKING:
+    from stcurate.settings import Settings
+
+LINE_WIDTH = 110
 
 
 def printable(text: str) -> str:
@@ -25,6 +29,17 @@ def print_json(result: object) -> None:
 def heading(text: str) -> None:
     print()
     typer.secho(printable(text), bold=True, file=sys.stdout)
+
+
+def print_wrapped(text: str) -> None:
+    print(fill(printable(text), LINE_WIDTH, subsequent_indent="  ", break_on_hyphens=False))
+
+
+def print_keys(settings: "Settings") -> None:
+    """Print each key that `--set` can change, with its present value and what it takes."""
+    from stcurate.settings import listed_keys
+
+    print_table(["key", "takes", "now"], listed_keys(settings), left=3)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], *, left: int = 1) -> None:
