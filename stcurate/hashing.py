@@ -1,16 +1,11 @@
 """64-bit hashes that are the same on every machine."""
 
 from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
-
-from stcurate import __version__
-from stcurate.settings import bundled
 
 Hashes = NDArray[np.uint64]
 
@@ -22,13 +17,6 @@ def digest(*values: object) -> str:
 
 def number(*values: object) -> int:
     return int(digest(*values), 16)
-
-
-@cache
-def code_digest() -> str:
-    """Of stcurate itself: work saved by other code is not reused, even under the same version number."""
-    files = [*Path(__file__).parent.rglob("*.py"), *bundled("manifests").glob("*.toml")]
-    return digest(__version__, sorted(xxh3_64_intdigest(file.read_bytes()) for file in files))
 
 
 def hash_each(items: Sequence[bytes]) -> Hashes:

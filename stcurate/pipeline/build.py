@@ -28,6 +28,7 @@ from stcurate.pipeline.split import select, split
 from stcurate.pipeline.write import Members, number_samples, write
 from stcurate.recipe import Crop, Input, Recipe, load_recipe
 from stcurate.settings import Overrides, validated
+from stcurate.store import saved_work
 from stcurate.store.builds import BUILDS, Build, BuildInfo
 
 Paths = Path | str | Sequence[Path | str]
@@ -67,7 +68,7 @@ def build(
     out = Path(out or BUILDS / resolved.name)
     raw, only, started = Path(raw), _listed(only), time.time_ns()
     request = hashing.digest(
-        hashing.code_digest(), ascii((resolved, Path.cwd(), raw.resolve(), only, available))
+        saved_work.package_digest(), ascii((resolved, Path.cwd(), raw.resolve(), only, available))
     )
 
     with start_engine(workers, engine) as running:
@@ -161,6 +162,7 @@ def _screen_and_split(
         unguarded=plan.unguarded,
         notes=[*remarks, *notes.photo_size_notes(rows), *notes.match_notes(recipe.match), *photo_notes(rows)],
         credits=notes.credits(parts),
+        search_digest=saved_work.search_digest(),
     )
     return rows, _as_stored(info), crops
 

@@ -20,6 +20,7 @@ from stcurate.pipeline.parse import BOX
 from stcurate.pipeline.rows import by_part, drop, kept
 from stcurate.pipeline.screen import quadrilaterals
 from stcurate.recipe import Crop, Recipe
+from stcurate.store import saved_work
 from stcurate.store.containers import open_images
 
 Slots = NDArray[np.intp]
@@ -77,7 +78,7 @@ def cut(
 
 
 def _keys(rows: pd.DataFrame, parts: Sequence[Part], settings: list[Crop]) -> hashing.Hashes:
-    code = hashing.code_digest()
+    code = saved_work.code_digest(run_shard.__module__)
     places = [hashing.number(code, bytes(p.root.resolve()), p.container, p.upright) for p in parts]
     keys = hashing.mix(rows["file"].to_numpy(), by_part(rows, np.array(places, np.uint64)))
     boxed = ~rows["precut"].to_numpy()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from stcurate.errors import StcurateError
-from stcurate.store import publish
+from stcurate.store import files, publish
 from stcurate.store.containers import Container
 
 if TYPE_CHECKING:
@@ -79,6 +79,7 @@ class BuildInfo(msgspec.Struct, kw_only=True):
     unguarded: list[str] = []  # benchmarks that the build could not be checked against
     notes: list[str] = []
     credits: dict[str, Credit] = {}
+    search_digest: str = ""  # of the code that searched for copies; see `saved_work`
 
 
 @dataclass(frozen=True)
@@ -118,10 +119,7 @@ def is_build(path: Path) -> bool:
 def read_info(file: Path) -> BuildInfo:
     try:
         data = file.read_bytes()
-        if (version := msgspec.json.decode(data, type=_Version).format) > FORMAT:
-            raise StcurateError(
-                f"{file}: format {version} is newer than this stcurate reads ({FORMAT}). Upgrade stcurate."
-            )
+        files.check_format(file, msgspec.json.decode(data, type=_Version).format, FORMAT)
         return msgspec.json.decode(data, type=BuildInfo)
     except (msgspec.DecodeError, RecursionError) as error:
         raise StcurateError(f"{file}: not written by stcurate, or damaged: {error}.") from None

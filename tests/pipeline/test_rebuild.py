@@ -8,11 +8,10 @@ import pytest
 from PIL import Image, ImageOps
 from support import read_manifest, read_sets
 
-from stcurate import hashing
 from stcurate.engine import LocalEngine
 from stcurate.pipeline.cache import unchanged
 from stcurate.pipeline.cut_worker import run_shard
-from stcurate.store import publish
+from stcurate.store import publish, saved_work
 
 UNCHANGED = "Nothing has changed"
 
@@ -85,7 +84,8 @@ def test_other_code_cuts_everything_again(build, cut, monkeypatch):
     build()
     everything = set(cut)
     cut.clear()
-    monkeypatch.setattr(hashing, "code_digest", lambda: "another version")
+    monkeypatch.setattr(saved_work, "code_digest", lambda *_: "other")
+    monkeypatch.setattr(saved_work, "package_digest", lambda: "other")
     build()
     assert cut == everything
 
