@@ -16,7 +16,7 @@ from stcurate import images
 from stcurate.report import pictures
 from stcurate.store.builds import PartInfo
 from stcurate.store.manifest import REASONS
-from stcurate.store.sample_table import Sample, samples_at, table_of, where
+from stcurate.store.sample_table import Sample, samples_at, table_of, true_rows
 
 Rows = NDArray[np.intp]
 
@@ -102,7 +102,7 @@ class Exhibits:
 
     def _named(self, ids: Sequence[str | None]) -> Rows:
         column = self.table["id"]
-        return where(pc.is_in(column, pa.array(ids, column.type))) if ids else np.empty(0, np.intp)
+        return true_rows(pc.is_in(column, pa.array(ids, column.type))) if ids else np.empty(0, np.intp)
 
     def _with(self, reason: str) -> Rows:
         return np.flatnonzero(self.reason == list(REASONS).index(reason))

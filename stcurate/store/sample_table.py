@@ -72,7 +72,7 @@ def samples_at(table: pa.Table, rows: Iterable[int]) -> list[Sample]:
     return [Sample(row=row, **fields) for row, fields in zip(rows, found, strict=True)]
 
 
-def where(mask: Any) -> np.typing.NDArray[np.intp]:
+def true_rows(mask: Any) -> np.typing.NDArray[np.intp]:
     """The positions at which an Arrow mask is true."""
     return np.flatnonzero(np.asarray(pc.fill_null(mask, False)))
 

@@ -1,4 +1,4 @@
-"""`check`: audit a build or anyone's LMDBs, and change nothing."""
+"""`check`: inspect a build or anyone's LMDBs, and change nothing."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ from stcurate.matching.samples import BENCHMARK, RANKS
 from stcurate.review import lock as locks
 from stcurate.review.check.copies import find_repeats
 from stcurate.review.check.findings import Check, CheckedSet, Example, Finding, finding
-from stcurate.review.check.integrity import Audit, check_records, check_structure
+from stcurate.review.check.integrity import Inspection, check_records, check_structure
 from stcurate.review.check.label_audit import Disagreement, audit_labels, find_recogniser
 from stcurate.store.builds import Build
 from stcurate.store.lmdbs import DATA_FILE
@@ -50,27 +50,27 @@ def check(
         find_recogniser(weights)  # before the long part, as it may be missing
 
     with start_engine(workers) as engine, ExitStack() as stack:
-        audits = _audits_of(build) if build else _foreign_audits(root)
+        inspections = _inspections_of(build) if build else _foreign_inspections(root)
         guards = []
         if against:  # built as test sets, so that they are read and cropped just as `build --against` does
             scratch = stack.enter_context(TemporaryDirectory(prefix="stcurate-", ignore_cleanup_errors=True))
-            guards = _audits_of(stcurate.build("custom", against=against, out=scratch, workers=workers))
+            guards = _inspections_of(stcurate.build("custom", against=against, out=scratch, workers=workers))
         settled = build is not None and not against and _was_matched(build)
-        _examine(audits, guards, engine, search=not settled)
-        if settled and any(found.fault for audit in audits for found in audit.findings):
+        _examine(inspections, guards, engine, search=not settled)
+        if settled and any(found.fault for inspection in inspections for found in inspection.findings):
             assert build is not None
-            audits, settled = _audits_of(build), False
-            _examine(audits, guards, engine, search=True)
+            inspections, settled = _inspections_of(build), False
+            _examine(inspections, guards, engine, search=True)
 
-    findings = [*(_unlisted(build) if build else ()), *(found for a in audits for found in a.findings)]
-    scope = list(_scope(audits, guards, settled))
-    for audit in audits if labels else ():
-        if not audit.labelled or audit.has(
+    findings = [*(_unlisted(build) if build else ()), *(found for a in inspections for found in a.findings)]
+    scope = list(_scope(inspections, guards, settled))
+    for inspection in inspections if labels else ():
+        if not inspection.labelled or inspection.has(
             "lmdb_unreadable", "count_missing", "count_invalid", "count_wrong"
         ):
-            scope.append(f"{audit.title}: not read by the recogniser, as it is unlabeled or broken.")
-        elif disputed := audit_labels(audit.stored.path, weights=weights, workers=workers):
-            findings.append(_dispute(audit, disputed))
+            scope.append(f"{inspection.title}: not read by the recogniser, as it is unlabeled or broken.")
+        elif disputed := audit_labels(inspection.stored.path, weights=weights, workers=workers):
+            findings.append(_dispute(inspection, disputed))
     if build and locked is not None:
         findings += (changed := _lock_findings(build, locked))
         scope.append(
@@ -83,37 +83,43 @@ def check(
     return Check(
         path=root,
         passed=not faults,
-        sets=[CheckedSet(*audit.stored, audit.count) for audit in audits],
+        sets=[CheckedSet(*inspection.stored, inspection.count) for inspection in inspections],
         scope=scope,
         faults=faults,
         notes=[found for found in findings if not found.fault],
     )
 
 
-def _dispute(audit: Audit, disputed: list[Disagreement]) -> Finding:
+def _dispute(inspection: Inspection, disputed: list[Disagreement]) -> Finding:
     examples = (
-        Example(audit.name(x.index - 1), f"{x.label!r} reads as {x.reading!r} ({x.confidence:.2f})", x.index)
+        Example(
+            inspection.name(x.index - 1), f"{x.label!r} reads as {x.reading!r} ({x.confidence:.2f})", x.index
+        )
         for x in sorted(disputed, key=lambda x: -x.confidence)
     )
-    return finding("label_disputed", audit.title, examples, len(disputed))
+    return finding("label_disputed", inspection.title, examples, len(disputed))
 
 
-def _audits_of(build: Build) -> list[Audit]:
+def _inspections_of(build: Build) -> list[Inspection]:
     rows = build.manifest(["id", "split", "set", "index", "label", "digest"])
     rows = rows[rows["index"].notna()]
     benchmarks = {part.set for part in build.info.parts if part.benchmark}
-    audits = []
+    inspections = []
     for stored in find_sets(build):
         own = rows[(rows["split"] == stored.split) & (rows["set"] == stored.name)]
         rank = BENCHMARK if stored.split == "test" and stored.name in benchmarks else RANKS[str(stored.split)]
-        audits.append(
-            Audit(stored, rank, own if own["index"].is_monotonic_increasing else own.sort_values("index"))
+        inspections.append(
+            Inspection(
+                stored, rank, own if own["index"].is_monotonic_increasing else own.sort_values("index")
+            )
         )
-    return audits
+    return inspections
 
 
-def _foreign_audits(root: Path) -> list[Audit]:
-    return [Audit(s, BENCHMARK if s.split == "test" else RANKS[s.split or "train"]) for s in find_sets(root)]
+def _foreign_inspections(root: Path) -> list[Inspection]:
+    return [
+        Inspection(s, BENCHMARK if s.split == "test" else RANKS[s.split or "train"]) for s in find_sets(root)
+    ]
 
 
 def _was_matched(build: Build) -> bool:
@@ -123,14 +129,20 @@ def _was_matched(build: Build) -> bool:
     return bool(whole) and build.info.stcurate == stcurate.__version__
 
 
-def _examine(audits: list[Audit], guards: list[Audit], engine: Engine, *, search: bool) -> None:
-    every = [*guards, *audits]  # of two test samples the earlier counts as the original
-    for audit in every:
-        check_structure(audit)
-    prints = np.zeros((sum(audit.count for audit in every), fingerprints.SIZE), np.uint8) if search else None
-    check_records(every, engine, prints)
-    if prints is not None:
-        find_repeats(every, len(guards), prints, engine)
+def _examine(
+    inspections: list[Inspection], guards: list[Inspection], engine: Engine, *, search: bool
+) -> None:
+    every = [*guards, *inspections]  # of two test samples the earlier counts as the original
+    for inspection in every:
+        check_structure(inspection)
+    fingerprint_rows = (
+        np.zeros((sum(inspection.count for inspection in every), fingerprints.SIZE), np.uint8)
+        if search
+        else None
+    )
+    check_records(every, engine, fingerprint_rows)
+    if fingerprint_rows is not None:
+        find_repeats(every, len(guards), fingerprint_rows, engine)
 
 
 def _unlisted(build: Build) -> Iterator[Finding]:
@@ -150,15 +162,17 @@ def _lock_findings(build: Build, locked: locks.Lock) -> list[Finding]:
     return [finding("lock", name, map(Example, how), 1) for name, how in differences]
 
 
-def _scope(audits: list[Audit], guards: list[Audit], settled: bool) -> Iterator[str]:
+def _scope(inspections: list[Inspection], guards: list[Inspection], settled: bool) -> Iterator[str]:
     if settled:
         yield "The LMDBs are, byte for byte, what the build left after removing its leaks and duplicates."
     elif guards:
         yield f"Searched for copies of: {', '.join(guard.stored.name for guard in guards)}."
-    elif len({audit.rank for audit in audits}) == 1:
+    elif len({inspection.rank for inspection in inspections}) == 1:
         yield "There is one split only, so no leak was looked for. Name test sets with --against."
     unstated = [
-        audit.title for audit in audits if audit.stored.split is None and audit.rank == RANKS["train"]
+        inspection.title
+        for inspection in inspections
+        if inspection.stored.split is None and inspection.rank == RANKS["train"]
     ]
-    if unstated and len(audits + guards) > 1:
+    if unstated and len(inspections + guards) > 1:
         yield f"Taken for training data, as no folder's name states a split: {', '.join(unstated)}."

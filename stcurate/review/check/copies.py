@@ -12,27 +12,29 @@ from stcurate.images import Pixels
 from stcurate.matching.find import find_matches
 from stcurate.matching.samples import BENCHMARK, RANKS, Samples
 from stcurate.review.check.findings import Example
-from stcurate.review.check.integrity import Audit
+from stcurate.review.check.integrity import Inspection
 from stcurate.review.check.scan import Records
 
 
-def find_repeats(audits: Sequence[Audit], guards: int, prints: Pixels, engine: Engine) -> None:
-    """Add to each audit the samples that repeat another. `prints` holds all of theirs, end to end.
+def find_repeats(inspections: Sequence[Inspection], guards: int, prints: Pixels, engine: Engine) -> None:
+    """Add to each inspection the samples that repeat another. `prints` holds all of theirs, end to end.
 
-    The first `guards` audits are those of `--against`.
+    The first `guards` inspections are those of `--against`.
     """
-    counts = [audit.count for audit in audits]
-    digests = np.concatenate([audit.digests for audit in audits])
+    counts = [inspection.count for inspection in inspections]
+    digests = np.concatenate([inspection.digests for inspection in inspections])
     sound = np.flatnonzero(digests)
     if not len(sound):
         return
-    owner = np.repeat(np.arange(len(audits)), counts)[sound]
+    owner = np.repeat(np.arange(len(inspections)), counts)[sound]
     place = sound - np.cumsum([0, *counts])[owner]
-    ranks = np.array([audit.rank for audit in audits], np.int8)[owner]
-    sizes = np.concatenate([audit.sizes for audit in audits])[sound]
-    labels = pd.concat([audit.labels.to_pandas() for audit in audits], ignore_index=True).iloc[sound]
+    ranks = np.array([inspection.rank for inspection in inspections], np.int8)[owner]
+    sizes = np.concatenate([inspection.sizes for inspection in inspections])[sound]
+    labels = pd.concat([inspection.labels.to_pandas() for inspection in inspections], ignore_index=True).iloc[
+        sound
+    ]
     labels = labels.where(ranks != RANKS["unlabeled"]).reset_index(drop=True)
-    paths = [audit.stored.path.resolve() for audit in audits]
+    paths = [inspection.stored.path.resolve() for inspection in inspections]
 
     def read(which: NDArray[np.integer]) -> Records:
         return Records(paths, owner[which], place[which] + 1)
@@ -49,7 +51,9 @@ def find_repeats(audits: Sequence[Audit], guards: int, prints: Pixels, engine: E
     original[tests] = np.where(first == tests, -1, first)
 
     def example(sample: int) -> Example:
-        (own, at), (other, there) = ((audits[owner[i]], int(place[i])) for i in (sample, original[sample]))
+        (own, at), (other, there) = (
+            (inspections[owner[i]], int(place[i])) for i in (sample, original[sample])
+        )
         return Example(own.name(at), own.label(at), at + 1, other.name(there))
 
     repeats = np.flatnonzero(original >= 0)
@@ -58,4 +62,4 @@ def find_repeats(audits: Sequence[Audit], guards: int, prints: Pixels, engine: E
     for kind, hit in {"leak": leak, "overlap": overlap & ~leak, "duplicate": ~overlap & ~leak}.items():
         for number in np.unique(owner[repeats[hit]]).tolist():
             own = repeats[hit & (owner[repeats] == number)]
-            audits[number].add(kind, len(own), map(example, own))
+            inspections[number].add(kind, len(own), map(example, own))

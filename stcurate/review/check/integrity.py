@@ -21,7 +21,7 @@ from stcurate.review.check.findings import LONG_LABEL, Example, Finding, finding
 from stcurate.review.check.scan import Flaw, Span, scan
 from stcurate.store import unchecked
 from stcurate.store.lmdbs import COUNT_KEY, Reader, image_key, label_key, parse_count
-from stcurate.store.sample_table import where
+from stcurate.store.sample_table import true_rows
 from stcurate.store.sets import StoredSet
 
 _SPAN = 4096  # records in one task
@@ -34,7 +34,7 @@ _LABEL_PATTERNS = {
 
 
 @dataclass
-class Audit:
+class Inspection:
     """One LMDB, and what was found in it. Position 0 of each array is its sample 1."""
 
     stored: StoredSet
@@ -75,66 +75,77 @@ class Audit:
         self.findings.append(finding(kind, self.title, [Example(detail)] if detail else []))
 
 
-def check_structure(audit: Audit) -> None:
+def check_structure(inspection: Inspection) -> None:
     """Find how many samples there should be, and the keys that lie outside them."""
     try:
-        reader = Reader(audit.stored.path)
-        stated, audit.count = parse_count(raw := reader.get(COUNT_KEY)), unchecked.usable_count(reader)
+        reader = Reader(inspection.stored.path)
+        stated, inspection.count = parse_count(raw := reader.get(COUNT_KEY)), unchecked.usable_count(reader)
         if raw is None:
             first = [repr(key[:40]) for key in islice(reader.keys(), 3)]
             held = (
-                f"it holds {audit.count:,} images" if audit.count else f"its first keys: {', '.join(first)}"
+                f"it holds {inspection.count:,} images"
+                if inspection.count
+                else f"its first keys: {', '.join(first)}"
             )
-            audit.add_whole("count_missing", held if first else "it holds no keys at all")
+            inspection.add_whole("count_missing", held if first else "it holds no keys at all")
         elif stated is None:
-            audit.add_whole("count_invalid", f"it is {raw[:40]!r}, and there are {audit.count:,} images")
-        elif stated > audit.count:
-            audit.add_whole("count_wrong", f"it is {stated:,}, and there are {audit.count:,} keys in all")
-        strays = unchecked.stray_keys(reader, audit.count)
+            inspection.add_whole(
+                "count_invalid", f"it is {raw[:40]!r}, and there are {inspection.count:,} images"
+            )
+        elif stated > inspection.count:
+            inspection.add_whole(
+                "count_wrong", f"it is {stated:,}, and there are {inspection.count:,} keys in all"
+            )
+        strays = unchecked.stray_keys(reader, inspection.count)
         if listed := [Example(key.decode(errors="backslashreplace")) for key in islice(strays, MAX_EXAMPLES)]:
-            audit.add("stray_record", len(listed) + sum(1 for _ in strays), listed)
+            inspection.add("stray_record", len(listed) + sum(1 for _ in strays), listed)
         if stated == 0:
-            audit.add_whole("empty_set")
+            inspection.add_whole("empty_set")
     except StcurateError as error:
-        audit.count = 0
-        audit.add_whole("lmdb_unreadable", str(error))
+        inspection.count = 0
+        inspection.add_whole("lmdb_unreadable", str(error))
 
 
-def check_records(audits: Sequence[Audit], engine: Engine, prints: Pixels | None) -> None:
-    """Decode every record. `prints`, where given, gets the fingerprints of all the LMDBs end to end."""
-    total = sum(audit.count for audit in audits)
+def check_records(inspections: Sequence[Inspection], engine: Engine, fingerprint_rows: Pixels | None) -> None:
+    """Decode every record. `fingerprint_rows`, where given, is filled for all the LMDBs end to end."""
+    total = sum(inspection.count for inspection in inspections)
     step = int(np.clip(total // (4 * engine.workers), _SPAN // 16, _SPAN))
     spans = [
         [
-            Span(audit.stored.path.resolve(), start, min(start + step, audit.count + 1), prints is not None)
-            for start in range(1, audit.count + 1, step)
+            Span(
+                inspection.stored.path.resolve(),
+                start,
+                min(start + step, inspection.count + 1),
+                fingerprint_rows is not None,
+            )
+            for start in range(1, inspection.count + 1, step)
         ]
-        for audit in audits
+        for inspection in inspections
     ]
     results, done = engine.map(scan, (span for own in spans for span in own)), 0
     with progress.bar("Checking", total, "samples") as advance:
-        for audit, own in zip(audits, spans, strict=True):
-            audit.digests, audit.sizes = (
-                np.zeros(audit.count, np.uint64),
-                np.zeros((audit.count, 2), np.int32),
+        for inspection, own in zip(inspections, spans, strict=True):
+            inspection.digests, inspection.sizes = (
+                np.zeros(inspection.count, np.uint64),
+                np.zeros((inspection.count, 2), np.int32),
             )
             labels, flaws = [], _Flaws()
             for span, scanned in zip(own, results, strict=False):
                 at = slice(span.start - 1, span.stop - 1)
-                audit.digests[at], audit.sizes[at] = scanned.digests, scanned.sizes
+                inspection.digests[at], inspection.sizes[at] = scanned.digests, scanned.sizes
                 labels.append(pa.array(scanned.labels, pa.large_string()))
                 flaws.add(scanned.flaws)
-                if prints is not None:
-                    prints[done : done + len(scanned.prints)] = scanned.prints
+                if fingerprint_rows is not None:
+                    fingerprint_rows[done : done + len(scanned.prints)] = scanned.prints
                 done += len(scanned.labels)
                 advance(len(scanned.labels))
-            audit.labels = pa.chunked_array(labels, pa.large_string())
-            flaws.report(audit)
-            if audit.has("lmdb_unreadable"):  # what could not be read is not missing
+            inspection.labels = pa.chunked_array(labels, pa.large_string())
+            flaws.report(inspection)
+            if inspection.has("lmdb_unreadable"):  # what could not be read is not missing
                 continue
-            _check_labels(audit)
-            if audit.rows is not None:
-                _check_manifest(audit, audit.rows)
+            _check_labels(inspection)
+            if inspection.rows is not None:
+                _check_manifest(inspection, inspection.rows)
     next(results, None)  # lets the engine see that its work is done
 
 
@@ -152,48 +163,52 @@ class _Flaws:
                 key = label_key(index) if kind.startswith("label") else image_key(index)
                 self.examples.setdefault(kind, []).append(Example(key.decode(), detail, index))
 
-    def report(self, audit: Audit) -> None:
+    def report(self, inspection: Inspection) -> None:
         for kind, count in self.counts.items():
-            audit.add(kind, count, self.examples[kind])
+            inspection.add(kind, count, self.examples[kind])
 
 
-def _check_labels(audit: Audit) -> None:
-    if audit.stored.split == "unlabeled" or not audit.count:
+def _check_labels(inspection: Inspection) -> None:
+    if inspection.stored.split == "unlabeled" or not inspection.count:
         return
-    if not audit.labelled and audit.stored.split is None:
-        audit.add_whole("unlabeled")
-        audit.rank = RANKS["unlabeled"]
+    if not inspection.labelled and inspection.stored.split is None:
+        inspection.add_whole("unlabeled")
+        inspection.rank = RANKS["unlabeled"]
         return
-    labels = audit.labels
-    odd = where(pc.match_substring_regex(labels, "|".join(_LABEL_PATTERNS.values())))
+    labels = inspection.labels
+    odd = true_rows(pc.match_substring_regex(labels, "|".join(_LABEL_PATTERNS.values())))
     tests = {
-        "label_missing": where(labels.is_null()),
+        "label_missing": true_rows(labels.is_null()),
         **{
-            kind: odd[where(pc.match_substring_regex(labels.take(odd), x))]
+            kind: odd[true_rows(pc.match_substring_regex(labels.take(odd), x))]
             for kind, x in _LABEL_PATTERNS.items()
         },
-        "label_long": where(pc.greater(pc.utf8_length(labels), LONG_LABEL)),
+        "label_long": true_rows(pc.greater(pc.utf8_length(labels), LONG_LABEL)),
     }
     for kind, hits in tests.items():
-        audit.add(
+        inspection.add(
             kind,
             len(hits),
-            (Example(label_key(at + 1).decode(), audit.label(at), at + 1) for at in map(int, hits)),
+            (Example(label_key(at + 1).decode(), inspection.label(at), at + 1) for at in map(int, hits)),
         )
 
 
-def _check_manifest(audit: Audit, rows: pd.DataFrame) -> None:
-    if len(rows) != audit.count:
-        audit.add_whole("manifest", f"it has {audit.count:,} samples, and the manifest {len(rows):,}")
-    both = min(len(rows), audit.count)
-    images = rows["digest"].to_numpy(np.uint64, na_value=0)[:both] != audit.digests[:both]
+def _check_manifest(inspection: Inspection, rows: pd.DataFrame) -> None:
+    if len(rows) != inspection.count:
+        inspection.add_whole(
+            "manifest", f"it has {inspection.count:,} samples, and the manifest {len(rows):,}"
+        )
+    both = min(len(rows), inspection.count)
+    images = rows["digest"].to_numpy(np.uint64, na_value=0)[:both] != inspection.digests[:both]
     labels, written = np.zeros(both, bool), pa.array(rows["label"])
-    if audit.stored.split != "unlabeled":
-        labels = np.asarray(pc.not_equal(written[:both], audit.labels[:both]).fill_null(True))
+    if inspection.stored.split != "unlabeled":
+        labels = np.asarray(pc.not_equal(written[:both], inspection.labels[:both]).fill_null(True))
 
     def example(at: int) -> Example:
-        label = f"the label is {audit.label(at) or 'missing'}, and {written[at].as_py()!r} in the manifest"
-        return Example(audit.name(at), "the image differs" if images[at] else label, at + 1)
+        label = (
+            f"the label is {inspection.label(at) or 'missing'}, and {written[at].as_py()!r} in the manifest"
+        )
+        return Example(inspection.name(at), "the image differs" if images[at] else label, at + 1)
 
     hits = np.flatnonzero(images | labels)
-    audit.add("manifest", len(hits), map(example, map(int, hits)))
+    inspection.add("manifest", len(hits), map(example, map(int, hits)))

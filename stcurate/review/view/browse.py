@@ -23,7 +23,7 @@ from stcurate.store.sample_table import (
     foreign_table,
     samples_at,
     table_of,
-    where,
+    true_rows,
 )
 from stcurate.store.sets import find_sets
 
@@ -89,7 +89,7 @@ class Browser:
     def by_id(self, name: str) -> Sample:
         if found := self.having("id", name):
             return found[0]
-        near = samples_at(self.table, where(pc.match_substring(self.table["id"], name))[:3])
+        near = samples_at(self.table, true_rows(pc.match_substring(self.table["id"], name))[:3])
         examples = ", ".join(
             sample.id for sample in near or samples_at(self.table, range(len(self.table))[:1])
         )
@@ -101,7 +101,7 @@ class Browser:
         """The first samples with a value in a column."""
         if column not in self.table.column_names:
             return []
-        return samples_at(self.table, where(pc.equal(self.table[column], value))[: 4 * PAGE])
+        return samples_at(self.table, true_rows(pc.equal(self.table[column], value))[: 4 * PAGE])
 
     def neighbours(self, sample: Sample) -> list[Sample]:
         """The other words of its photo."""
