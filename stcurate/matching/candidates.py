@@ -47,11 +47,11 @@ class Candidates:
     def __init__(self, samples: Samples) -> None:
         self.samples, self.ranks = samples, samples.ranks
         everyone = np.arange(len(self.ranks))
-        self.aspects = (samples.sizes[:, 0] / samples.sizes[:, 1]).astype(np.float32)
+        self.aspects = (samples.sizes[:, 0].clip(1) / samples.sizes[:, 1].clip(1)).astype(np.float32)
         self.vectors = np.empty((len(everyone), descriptors.SIZE), np.float32)
         self.tints = np.empty((len(everyone), 2), np.float32)
         for chunk in chunks(everyone, 2048):
-            prints = samples.prints[chunk]
+            prints = samples.fingerprints[chunk]
             self.vectors[chunk] = descriptors.describe(fingerprints.thumbnails(prints), self.aspects[chunk])
             self.tints[chunk] = fingerprints.tints(prints)
         self.colours = np.maximum(abs(self.tints[:, 0]), abs(self.tints[:, 1]))
@@ -66,7 +66,7 @@ class Candidates:
         self.among = np.flatnonzero((self.identical == everyone) & telling)
 
     def thumbnails(self, which: Indices) -> NDArray[np.uint8]:
-        return fingerprints.thumbnails(self.samples.prints[which])
+        return fingerprints.thumbnails(self.samples.fingerprints[which])
 
     def twins(self) -> Pairs:
         """Likely copies with the same box: re-encoded or rescaled."""

@@ -1,6 +1,7 @@
 """Which samples repeat which. Cheap searches propose pairs, and ever closer looks thin them out."""
 
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,17 +11,34 @@ from stcurate.engine import Engine
 from stcurate.matching import compare, descriptors
 from stcurate.matching.align import Floats
 from stcurate.matching.candidates import Candidates, Mask, Pairs, joined
-from stcurate.matching.samples import BENCHMARK, Samples, chunks
+from stcurate.matching.samples import BENCHMARK, RANKS, Samples, chunks
 from stcurate.matching.search import Indices
 
 _THREADS = 8  # for the searches, which spend their time in NumPy
 
 
-def find_matches(samples: Samples, engine: Engine, known: tuple[Indices, Indices] | None = None) -> Indices:
-    """For each sample the one that it repeats, which repeats none itself; or -1, as for all of a benchmark's.
+class Copies(NamedTuple):
+    """The samples that repeat another. Each array has one entry for each such sample."""
 
-    `known` holds pairs that are copies already.
+    sample: Indices
+    original: Indices  # it is no copy itself
+    leak: Mask  # the original is in a more protected split, so this is more than a duplicate
+
+
+def find_copies(samples: Samples, engine: Engine, known: tuple[Indices, Indices] | None = None) -> Copies:
+    """Find the samples that repeat another. Builds, `check` and the trainer all ask here.
+
+    A benchmark's sample is never called a copy. `known` holds pairs that are copies already.
     """
+    originals = _find_originals(samples, engine, known)
+    originals[samples.digests == 0] = -1
+    sample = np.flatnonzero(originals >= 0)
+    original = originals[sample]
+    leak = samples.ranks[original] < np.minimum(samples.ranks[sample], RANKS["train"])
+    return Copies(sample, original, leak)
+
+
+def _find_originals(samples: Samples, engine: Engine, known: tuple[Indices, Indices] | None) -> Indices:
     count = len(samples.digests)
     if not (samples.ranks > BENCHMARK).any():
         return np.full(count, -1)

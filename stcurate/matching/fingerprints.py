@@ -6,15 +6,15 @@ from numpy.typing import NDArray
 
 from stcurate.images import Pixels
 
-Prints = NDArray[np.uint8]
+Fingerprints = NDArray[np.uint8]
 
 THUMBNAIL = (12, 32)
-SIZE = THUMBNAIL[0] * THUMBNAIL[1] + 2
-PHOTO_PRINT = (8, 8)
+FINGERPRINT_BYTES = THUMBNAIL[0] * THUMBNAIL[1] + 2
+PHOTO_THUMBNAIL = (8, 8)
 _TWICE = 2 * THUMBNAIL[1], 2 * THUMBNAIL[0]
 
 
-def take(crop: Pixels, into: Prints) -> None:
+def fingerprint_crop(crop: Pixels, into: Fingerprints) -> None:
     """Write a crop's fingerprint: a grey thumbnail, then the mean colour of its middle."""
     small = crop.shape[0] <= 2.5 * _TWICE[1] and crop.shape[1] <= 2.5 * _TWICE[0]
     twice = cv2.resize(crop, _TWICE, interpolation=cv2.INTER_LINEAR if small else cv2.INTER_AREA)
@@ -25,16 +25,16 @@ def take(crop: Pixels, into: Prints) -> None:
     into[-1] = 128.5 + (blue - green) * 0.49
 
 
-def thumbnails(prints: Prints) -> Pixels:
-    return prints[:, :-2].reshape(-1, *THUMBNAIL)
+def thumbnails(fingerprints: Fingerprints) -> Pixels:
+    return fingerprints[:, :-2].reshape(-1, *THUMBNAIL)
 
 
-def tints(prints: Prints) -> NDArray[np.float32]:
-    """Mean red and blue, less green. Both are 0 for a grey crop."""
-    return (prints[:, -2:].astype(np.float32) - 128) / np.float32(0.49)
+def tints(fingerprints: Fingerprints) -> NDArray[np.float32]:
+    """Return mean red and blue, less green. Both are 0 for a grey crop."""
+    return (fingerprints[:, -2:].astype(np.float32) - 128) / np.float32(0.49)
 
 
-def photo_print(photo: Pixels) -> Pixels:
-    """Block means of a 96×96 grid of samples, which costs the same for a photo of any size."""
+def fingerprint_photo(photo: Pixels) -> Pixels:
+    """Return block means of a 96×96 grid of samples, which costs the same for a photo of any size."""
     samples = cv2.cvtColor(cv2.resize(photo, (96, 96)), cv2.COLOR_RGB2GRAY)
-    return np.asarray(cv2.resize(samples, PHOTO_PRINT, interpolation=cv2.INTER_AREA))
+    return np.asarray(cv2.resize(samples, PHOTO_THUMBNAIL, interpolation=cv2.INTER_AREA))

@@ -15,16 +15,16 @@ from stcurate.store.containers import Container, open_images
 _DETAIL = 128  # cells along a side, at which two photos are compared
 
 
-class Photo(NamedTuple):
+class PhotoFile(NamedTuple):
     root: str
     container: Container
     upright: bool
     name: bytes
 
 
-def likely_copies(prints: NDArray[np.uint8]) -> tuple[Indices, Indices]:
-    """Pairs of photos whose prints, from `fingerprints.photo_print`, differ by no more than sampling does."""
-    flat = prints.reshape(len(prints), -1).astype(np.float32)
+def likely_copies(fingerprints: NDArray[np.uint8]) -> tuple[Indices, Indices]:
+    """Pairs of photos whose fingerprints, from `fingerprint_photo`, differ by no more than sampling does."""
+    flat = fingerprints.reshape(len(fingerprints), -1).astype(np.float32)
     means = flat.mean(axis=1, keepdims=True)
     count, size = flat.shape
     found = search.twins(
@@ -37,7 +37,7 @@ def likely_copies(prints: NDArray[np.uint8]) -> tuple[Indices, Indices]:
     return found.query, found.reference
 
 
-def are_copies(pairs: Sequence[tuple[Photo, Photo]]) -> list[bool]:
+def are_copies(pairs: Sequence[tuple[PhotoFile, PhotoFile]]) -> list[bool]:
     """A shard. One word's difference is enough to tell two photos apart, as on two copies of a form."""
     verdicts = []
     for pair in pairs:

@@ -16,7 +16,7 @@ from xxhash import xxh3_64_intdigest
 from stcurate import images
 from stcurate.images import Pixels
 from stcurate.limits import MAX_PIXELS
-from stcurate.matching import fingerprints
+from stcurate.matching.fingerprints import fingerprint_crop, fingerprint_photo
 from stcurate.pipeline import geometry
 from stcurate.pipeline.cache.packs import ENTRY, FAULTS, Entries, write_pack
 from stcurate.recipe import Crop
@@ -84,7 +84,7 @@ def _measure(shard: Shard, entries: Entries) -> None:
 
 def _crops(shard: Shard, entries: Entries) -> Iterator[bytes]:
     """Yield each encoded crop, and fill in its entry."""
-    boxes, settings, prints = shard.boxes.tolist(), shard.crop, entries["print"]
+    boxes, settings, fingerprints = shard.boxes.tolist(), shard.crop, entries["fingerprint"]
     made: list[tuple[int, ...]] = []
     for data, span in _images(shard, entries):
         try:
@@ -94,7 +94,7 @@ def _crops(shard: Shard, entries: Entries) -> Iterator[bytes]:
             continue
         height, width = pixels.shape[:2]
         if len(span) > 1 or boxes[span[0]] != _WHOLE:
-            entries["photo_print"][span] = fingerprints.photo_print(pixels)
+            entries["photo_fingerprint"][span] = fingerprint_photo(pixels)
         for at in span:
             if boxes[at] == _WHOLE:
                 crop, encoded = pixels, data if portable else images.encode_png(pixels)
@@ -107,7 +107,7 @@ def _crops(shard: Shard, entries: Entries) -> Iterator[bytes]:
             else:
                 entries["fault"][at] = _BAD_BOX
                 continue
-            fingerprints.take(crop, prints[at])
+            fingerprint_crop(crop, fingerprints[at])
             made.append((at, xxh3_64_intdigest(encoded), len(encoded), *crop.shape[1::-1], width, height))
             yield encoded
     table = np.array(made, np.uint64).reshape(-1, 7)

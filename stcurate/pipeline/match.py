@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from stcurate.engine import Engine
 from stcurate.formats.records import Part
-from stcurate.matching.find import find_matches
+from stcurate.matching.find import Copies, find_copies
 from stcurate.matching.labels import fold_labels
 from stcurate.matching.samples import BENCHMARK, RANKS, Samples
 from stcurate.matching.search import Indices
@@ -32,8 +32,8 @@ class _Fingerprints:
     slots: NDArray[np.int32]
 
     def __getitem__(self, which: Indices) -> NDArray[np.uint8]:
-        prints: NDArray[np.uint8] = self.crops.entries["print"][self.slots[which]]
-        return prints
+        fingerprints: NDArray[np.uint8] = self.crops.entries["fingerprint"][self.slots[which]]
+        return fingerprints
 
 
 def match(rows: pd.DataFrame, parts: Sequence[Part], rules: Match, crops: Crops, engine: Engine) -> None:
@@ -44,9 +44,8 @@ def match(rows: pd.DataFrame, parts: Sequence[Part], rules: Match, crops: Crops,
     for among, duplicates in _searches(rows, parts, ranks, rules):
         at = np.flatnonzero(among & kept(rows))
         found = _find(rows, at, ranks[at], crops, engine)
-        copies, originals = at[found >= 0], at[found[found >= 0]]
-        leaks = ranks[originals] < np.minimum(ranks[copies], RANKS["train"])
-        for which, reason in ((leaks, "leak"), (~leaks & duplicates, "duplicate")):
+        copies, originals = at[found.sample], at[found.original]
+        for which, reason in ((found.leak, "leak"), (~found.leak & duplicates, "duplicate")):
             original[copies[which]] = originals[which]
             drop(rows, original >= 0, reason)
     if rules.finds_all_leaks:
@@ -71,14 +70,14 @@ def _searches(
         yield ranks == rank, True
 
 
-def _find(rows: pd.DataFrame, at: Indices, ranks: Ranks, crops: Crops, engine: Engine) -> Indices:
+def _find(rows: pd.DataFrame, at: Indices, ranks: Ranks, crops: Crops, engine: Engine) -> Copies:
     slots = rows["slot"].to_numpy()[at]
     labels = rows["label"].fillna(rows["pseudo_label"]).take(at)
     sizes, digests = (crops.entries[field][slots] for field in ("size", "digest"))
     samples = Samples(
         _Fingerprints(crops, slots), sizes, digests, labels, ranks, lambda some: crops.places(slots[some])
     )
-    return find_matches(samples, engine, _overlapping(rows, at, labels, crops))
+    return find_copies(samples, engine, _overlapping(rows, at, labels, crops))
 
 
 def _overlapping(
@@ -92,7 +91,7 @@ def _overlapping(
     boxed, words, photos = boxed[crowded], words[crowded], photos[crowded]
     chosen = rows[[*BOX, "slot"]].take(at[boxed]).to_numpy()
     boxes = chosen[:, :4] / np.tile(crops.entries["photo_size"][chosen[:, 4]], 2)  # copies differ in size
-    prints = crops.entries["photo_print"][chosen[:, 4]]
+    fingerprints = crops.entries["photo_fingerprint"][chosen[:, 4]]
     order = np.lexsort((boxes[:, 0] + np.pi * boxes[:, 1], words, photos))
     first, second = (
         np.concatenate(side)
@@ -105,7 +104,7 @@ def _overlapping(
     same = shared > (areas[first] + areas[second] - shared) / 2
     first, second = first[same], second[same]
     # SynthText draws many scenes on one photo, and they are not copies.
-    same = abs(prints[first].astype(np.int16) - prints[second]).max(axis=(1, 2)) <= 16
+    same = abs(fingerprints[first].astype(np.int16) - fingerprints[second]).max(axis=(1, 2)) <= 16
     return boxed[first[same]], boxed[second[same]]
 
 

@@ -9,7 +9,7 @@ from stcurate import hashing
 from stcurate.engine import Engine
 from stcurate.formats.records import Part
 from stcurate.matching.find import lowest_linked
-from stcurate.matching.photos import Photo, are_copies, likely_copies
+from stcurate.matching.photos import PhotoFile, are_copies, likely_copies
 from stcurate.pipeline.cache.crops import Crops
 from stcurate.pipeline.rows import by_part, kept
 
@@ -21,13 +21,13 @@ def unite_photos(rows: pd.DataFrame, parts: Sequence[Part], crops: Crops, engine
     if len(firsts) < 2:
         return
     codes, names = pd.factorize(rows["photo"].to_numpy(), sort=True)
-    prints = crops.entries["photo_print"][rows["slot"].to_numpy()[firsts]]
-    pairs = firsts[np.stack(likely_copies(prints), axis=1)]
+    fingerprints = crops.entries["photo_fingerprint"][rows["slot"].to_numpy()[firsts]]
+    pairs = firsts[np.stack(likely_copies(fingerprints), axis=1)]
     pairs = pairs[codes[pairs[:, 0]] != codes[pairs[:, 1]]]
     roots = [str(part.root.resolve()) for part in parts]
     found = rows[["part", "image"]].iloc[pairs.ravel()]
     photos = [
-        Photo(roots[part], parts[part].container, parts[part].upright, image.encode())
+        PhotoFile(roots[part], parts[part].container, parts[part].upright, image.encode())
         for part, image in zip(found["part"], found["image"], strict=True)
     ]
     tasks = list(zip(photos[::2], photos[1::2], strict=True))

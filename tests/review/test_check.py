@@ -149,7 +149,20 @@ def test_against_reads_lists_scenes_and_lmdbs(cli, tmp_path):
 
 def test_default_builds_pass(cli, drawn_build, hostile_build):
     for build in (drawn_build, hostile_build):
-        assert f"Passed: {build.info.counts['kept']:,} samples" in cli("check", build.path).out
+        # As bare LMDBs they are searched for copies again, which `check` skips for the build itself.
+        for path in (build.path, build.path / "lmdb"):
+            assert f"Passed: {build.info.counts['kept']:,} samples" in cli("check", path).out
+
+
+@pytest.mark.parametrize("others", [[], ["held"]])
+def test_a_test_set_without_labels_is_guarded(cli, tmp_path, others):
+    mine = write_lmdb(tmp_path / "mine", THREE)
+    write_lmdb(tmp_path / "held", samples(["FOUR"]))
+    (tmp_path / "bare").mkdir()
+    word("TWO").save(tmp_path / "bare/copy.jpg", quality=95)
+    against = [f"--against={tmp_path / name}" for name in (*others, "bare")]
+    (leak,) = checked(cli, mine, *against, code=1)["faults"]
+    assert [(x["what"], x["match"]) for x in leak["examples"]] == [("mine#2", "bare/copy.jpg")]
 
 
 def test_the_real_build_passes_and_the_papers_leaks(cli, real_build, real_data, tmp_path):

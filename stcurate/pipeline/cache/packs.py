@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from stcurate.errors import StcurateError
-from stcurate.matching import fingerprints
+from stcurate.matching.fingerprints import FINGERPRINT_BYTES, PHOTO_THUMBNAIL
 from stcurate.store.lmdbs import Reader
 
 FAULTS = (None, "bad_box", "image_missing", "image_unreadable")
@@ -29,8 +29,8 @@ ENTRY = np.dtype(
         ("fault", "<u4"),
         ("size", "<i4", (2,)),
         ("photo_size", "<i4", (2,)),
-        ("photo_print", "u1", fingerprints.PHOTO_PRINT),
-        ("print", "u1", (fingerprints.SIZE,)),
+        ("photo_fingerprint", "u1", PHOTO_THUMBNAIL),
+        ("fingerprint", "u1", (FINGERPRINT_BYTES,)),
     ]
 )
 Entries = NDArray[np.void]

@@ -11,10 +11,11 @@ import numpy as np
 import stcurate
 from stcurate.engine import Engine, start_engine
 from stcurate.errors import StcurateError
-from stcurate.matching import fingerprints
+from stcurate.matching.fingerprints import FINGERPRINT_BYTES
 from stcurate.matching.samples import BENCHMARK, RANKS
+from stcurate.pipeline.guarded import write_guarded_sets
 from stcurate.review import lock as locks
-from stcurate.review.check.copies import find_repeats
+from stcurate.review.check.copies import check_copies
 from stcurate.review.check.findings import Check, CheckedSet, Example, Finding, finding
 from stcurate.review.check.integrity import Inspection, check_records, check_structure
 from stcurate.review.check.label_audit import Disagreement, audit_labels, find_recogniser
@@ -52,9 +53,10 @@ def check(
     with start_engine(workers) as engine, ExitStack() as stack:
         inspections = _inspections_of(build) if build else _foreign_inspections(root)
         guards = []
-        if against:  # built as test sets, so that they are read and cropped just as `build --against` does
+        if against:
             scratch = stack.enter_context(TemporaryDirectory(prefix="stcurate-", ignore_cleanup_errors=True))
-            guards = _inspections_of(stcurate.build("custom", against=against, out=scratch, workers=workers))
+            guarded = write_guarded_sets(against, Path(scratch), engine)
+            guards = [Inspection(stored, BENCHMARK, rows) for stored, rows in guarded]
         settled = build is not None and not against and _was_matched(build)
         _examine(inspections, guards, engine, search=not settled)
         if settled and any(found.fault for inspection in inspections for found in inspection.findings):
@@ -135,14 +137,14 @@ def _examine(
     every = [*guards, *inspections]  # of two test samples the earlier counts as the original
     for inspection in every:
         check_structure(inspection)
-    fingerprint_rows = (
-        np.zeros((sum(inspection.count for inspection in every), fingerprints.SIZE), np.uint8)
+    fingerprints = (
+        np.zeros((sum(inspection.count for inspection in every), FINGERPRINT_BYTES), np.uint8)
         if search
         else None
     )
-    check_records(every, engine, fingerprint_rows)
-    if fingerprint_rows is not None:
-        find_repeats(every, len(guards), fingerprint_rows, engine)
+    check_records(every, engine, fingerprints)
+    if fingerprints is not None:
+        check_copies(every, len(guards), fingerprints, engine)
 
 
 def _unlisted(build: Build) -> Iterator[Finding]:

@@ -4,62 +4,57 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from stcurate import hashing
 from stcurate.engine import Engine
-from stcurate.images import Pixels
-from stcurate.matching.find import find_matches
+from stcurate.matching.find import find_copies
+from stcurate.matching.fingerprints import Fingerprints
 from stcurate.matching.samples import BENCHMARK, RANKS, Samples
+from stcurate.matching.stored import StoredImages
 from stcurate.review.check.findings import Example
 from stcurate.review.check.integrity import Inspection
-from stcurate.review.check.scan import Records
 
 
-def find_repeats(inspections: Sequence[Inspection], guards: int, prints: Pixels, engine: Engine) -> None:
-    """Add to each inspection the samples that repeat another. `prints` holds all of theirs, end to end.
+def check_copies(
+    inspections: Sequence[Inspection], guards: int, fingerprints: Fingerprints, engine: Engine
+) -> None:
+    """Add to each set's findings the samples that repeat another.
 
-    The first `guards` inspections are those of `--against`.
+    The first `guards` sets are those of `--against`. `fingerprints` holds those of all sets, end to end.
     """
     counts = [inspection.count for inspection in inspections]
     digests = np.concatenate([inspection.digests for inspection in inspections])
-    sound = np.flatnonzero(digests)
-    if not len(sound):
+    if not digests.any():
         return
-    owner = np.repeat(np.arange(len(inspections)), counts)[sound]
-    place = sound - np.cumsum([0, *counts])[owner]
+    owner = np.repeat(np.arange(len(inspections)), counts)
+    place = np.concatenate([np.arange(count) for count in counts])
     ranks = np.array([inspection.rank for inspection in inspections], np.int8)[owner]
-    sizes = np.concatenate([inspection.sizes for inspection in inspections])[sound]
-    labels = pd.concat([inspection.labels.to_pandas() for inspection in inspections], ignore_index=True).iloc[
-        sound
-    ]
-    labels = labels.where(ranks != RANKS["unlabeled"]).reset_index(drop=True)
-    paths = [inspection.stored.path.resolve() for inspection in inspections]
+    sizes = np.concatenate([inspection.sizes for inspection in inspections])
+    labels = pd.concat([inspection.labels.to_pandas() for inspection in inspections], ignore_index=True)
+    labels = labels.where(ranks != RANKS["unlabeled"])
+    stored = StoredImages([inspection.stored.path.resolve() for inspection in inspections], owner, place + 1)
 
-    def read(which: NDArray[np.integer]) -> Records:
-        return Records(paths, owner[which], place[which] + 1)
-
-    prints = prints if len(sound) == len(prints) else prints[sound]
-    digests = digests[sound]
     # The search never calls a benchmark's sample a copy, so test sets checked against others step down.
-    searched = (
-        ranks if ranks.any() or not guards else (owner >= guards).astype(np.int8) * np.int8(RANKS["test"])
-    )
-    original = find_matches(Samples(prints, sizes, digests, labels, searched, read), engine)
-    tests = np.flatnonzero(searched == BENCHMARK)
+    searched_as = ranks.copy()
+    if (ranks == BENCHMARK).all() and guards:
+        searched_as[owner >= guards] = RANKS["test"]
+    found = find_copies(Samples(fingerprints, sizes, digests, labels, searched_as, stored.take), engine)
+    original, leak = np.full(len(ranks), -1), np.zeros(len(ranks), bool)
+    original[found.sample] = found.original
+    leak[found.sample] = found.leak & (ranks[found.sample] > BENCHMARK)
+    # Among benchmarks, only identical files count.
+    tests = np.flatnonzero((searched_as == BENCHMARK) & (digests != 0))
     first = tests[hashing.first_equal(digests[tests])]
     original[tests] = np.where(first == tests, -1, first)
 
     def example(sample: int) -> Example:
-        (own, at), (other, there) = (
-            (inspections[owner[i]], int(place[i])) for i in (sample, original[sample])
-        )
+        own, at = inspections[owner[sample]], int(place[sample])
+        other, there = inspections[owner[original[sample]]], int(place[original[sample]])
         return Example(own.name(at), own.label(at), at + 1, other.name(there))
 
-    repeats = np.flatnonzero(original >= 0)
-    leak = ranks[original[repeats]] < np.minimum(ranks[repeats], RANKS["train"])
-    overlap = (ranks[repeats] <= RANKS["test"]) & (owner[original[repeats]] != owner[repeats])
-    for kind, hit in {"leak": leak, "overlap": overlap & ~leak, "duplicate": ~overlap & ~leak}.items():
-        for number in np.unique(owner[repeats[hit]]).tolist():
-            own = repeats[hit & (owner[repeats] == number)]
-            inspections[number].add(kind, len(own), map(example, own))
+    copy = original >= 0
+    overlap = copy & ~leak & (ranks <= RANKS["test"]) & (owner[original] != owner)
+    for kind, hit in {"leak": leak, "overlap": overlap, "duplicate": copy & ~overlap & ~leak}.items():
+        for number in np.unique(owner[hit]).tolist():
+            samples = np.flatnonzero(hit & (owner == number))
+            inspections[number].add(kind, len(samples), map(example, samples))

@@ -136,7 +136,7 @@ def check_records(inspections: Sequence[Inspection], engine: Engine, fingerprint
                 labels.append(pa.array(scanned.labels, pa.large_string()))
                 flaws.add(scanned.flaws)
                 if fingerprint_rows is not None:
-                    fingerprint_rows[done : done + len(scanned.prints)] = scanned.prints
+                    fingerprint_rows[done : done + len(scanned.fingerprints)] = scanned.fingerprints
                 done += len(scanned.labels)
                 advance(len(scanned.labels))
             inspection.labels = pa.chunked_array(labels, pa.large_string())

@@ -3,7 +3,6 @@
 Workers import this module, so it loads no table library.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +14,7 @@ from xxhash import xxh3_64_intdigest
 
 from stcurate import images
 from stcurate.errors import StcurateError
-from stcurate.matching import fingerprints
+from stcurate.matching.fingerprints import FINGERPRINT_BYTES, fingerprint_crop, thumbnails
 from stcurate.store import unchecked
 from stcurate.store.lmdbs import Reader, image_key
 
@@ -26,7 +25,7 @@ class Span(NamedTuple):
     path: Path
     start: int
     stop: int
-    prints: bool  # whether to make them
+    fingerprints: bool  # whether to make them
 
 
 class Flaw(NamedTuple):
@@ -37,18 +36,18 @@ class Flaw(NamedTuple):
 
 @dataclass
 class Scanned:
-    """Of each record in a span. Digest and size are 0 where the image is missing or undecodable."""
+    """What a span holds. A record's digest and size are 0 where its image is missing or undecodable."""
 
     digests: NDArray[np.uint64]
     sizes: NDArray[np.int32]
-    prints: images.Pixels
+    fingerprints: images.Pixels
     labels: list[str | None]
     flaws: list[Flaw]
 
 
 def scan(span: Span) -> Scanned:
     count = span.stop - span.start
-    prints = np.zeros((count * span.prints, fingerprints.SIZE), np.uint8)
+    fingerprints = np.zeros((count if span.fingerprints else 0, FINGERPRINT_BYTES), np.uint8)
     digests, shapes, flaws, faint = [0] * count, [(0, 0)] * count, [], []
     labels: list[str | None] = [None] * count
     reader, at = Reader(span.path), -1
@@ -58,7 +57,7 @@ def scan(span: Span) -> Scanned:
                 flaws.append(Flaw("image_missing", span.start + at))
                 continue
             try:
-                pixels, portable = images.decode(data, grey=not span.prints)
+                pixels, portable = images.decode(data, grey=not span.fingerprints)
             except images.UnreadableImageError as error:
                 detail = (
                     str(error) if data and "cannot identify" not in str(error) else f"{len(data):,} bytes"
@@ -68,12 +67,14 @@ def scan(span: Span) -> Scanned:
             digests[at], shapes[at] = xxh3_64_intdigest(data), pixels.shape[:2]
             if not portable:
                 flaws.append(Flaw("image_unportable", span.start + at))
-            if span.prints:
-                fingerprints.take(pixels, prints[at])
-            elif (grey := cv2.minMaxLoc(pixels))[1] - grey[0] <= _FLAT:
-                faint.append(at)
-        if span.prints:  # all thumbnails at once cost less than each image
-            faint = np.flatnonzero(np.ptp(fingerprints.thumbnails(prints), axis=(1, 2)) <= _FLAT + 1).tolist()
+            if span.fingerprints:
+                fingerprint_crop(pixels, fingerprints[at])
+            else:
+                darkest, lightest, _, _ = cv2.minMaxLoc(pixels)
+                if lightest - darkest <= _FLAT:
+                    faint.append(at)
+        if span.fingerprints:  # all thumbnails at once cost less than each image
+            faint = np.flatnonzero(np.ptp(thumbnails(fingerprints), axis=(1, 2)) <= _FLAT + 1).tolist()
         flaws += (
             Flaw("image_flat", span.start + place)
             for place in faint
@@ -87,22 +88,10 @@ def scan(span: Span) -> Scanned:
                 labels[place] = error.object.decode(errors="replace")
     except StcurateError as error:
         flaws.append(Flaw("lmdb_unreadable", min(span.start + at + 1, span.stop - 1), str(error)))
-    return Scanned(np.array(digests, np.uint64), np.array(shapes, np.int32)[:, ::-1], prints, labels, flaws)
+    return Scanned(
+        np.array(digests, np.uint64), np.array(shapes, np.int32)[:, ::-1], fingerprints, labels, flaws
+    )
 
 
 def _is_flat(data: bytes) -> bool:
     return bool(np.ptp(images.decode(data).pixels, axis=(0, 1)).max() <= _FLAT)
-
-
-@dataclass(frozen=True)
-class Records:
-    """Some images of some LMDBs. It is small, so it can be sent to a worker."""
-
-    paths: list[Path]
-    lmdb: NDArray[np.integer]
-    index: NDArray[np.integer]
-
-    def read(self) -> Iterator[bytes]:
-        readers = [Reader(path) for path in self.paths]
-        for number, index in zip(self.lmdb.tolist(), self.index.tolist(), strict=True):
-            yield readers[number].image(index)
