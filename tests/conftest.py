@@ -17,7 +17,7 @@ REPOSITORY = Path(__file__).parent.parent
 
 class Corpus(NamedTuple):
     raw: Path
-    easels: dict
+    writers: dict
 
 
 class Outcome(NamedTuple):
@@ -51,7 +51,7 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def corpus(tmp_path_factory):
-    """The drawn raw folder, which tests must not change, and the easel of each source."""
+    """The drawn raw folder, which tests must not change, and the writer of each source."""
     raw = tmp_path_factory.mktemp("corpus")
     return Corpus(raw, draw_corpus(raw, words=40))
 

@@ -10,6 +10,10 @@ from PIL import Image, ImageDraw, ImageFont
 
 Colour = tuple[int, int, int]
 
+_NUMBER_SHARE = 0.12  # of random texts
+_BOLD_SHARE = 0.4
+_LIGHT_SHARE = 0.6  # dark letters on a light background
+
 WORDS = """
     airport avenue bakery bank bar beach bicycle books bridge burger bus cafe camera castle centre church
     cinema city clinic club coffee college corner dance deli dental diner east entrance exit express farm
@@ -22,7 +26,7 @@ WORDS = """
 """.split()  # noqa: SIM905
 
 
-class Word(NamedTuple):
+class DrawnWord(NamedTuple):
     """A word on a drawn photo, with its box."""
 
     text: str
@@ -33,13 +37,13 @@ class Word(NamedTuple):
 
     @property
     def quad(self) -> list[int]:
-        """The corners, clockwise from the top left."""
+        """Return the corners, clockwise from the top left."""
         right, bottom = self.x + self.width, self.y + self.height
         return [self.x, self.y, right, self.y, right, bottom, self.x, bottom]
 
 
 def random_text(rng: Random) -> str:
-    if rng.random() < 0.12:
+    if rng.random() < _NUMBER_SHARE:
         return str(rng.randrange(100, 20_000))
     return rng.choice([str.upper, str.upper, str.title, str.lower])(rng.choice(WORDS))
 
@@ -60,11 +64,14 @@ def _background(rng: Random, size: tuple[int, int], light: bool) -> Image.Image:
 
 
 def draw_word(text: str, rng: Random) -> Image.Image:
-    """A crop of `text`. Spacing, baseline, slant and weight vary, so no two drawings are copies."""
-    font = _font(size := rng.randrange(22, 34))
+    """Draw a crop of `text`. Spacing, baseline, slant and weight vary, so no two drawings are copies."""
+    size = rng.randrange(22, 34)
+    font = _font(size)
     mask = Image.new("L", (size * (2 * len(text) + 4), size * 3))
     draw = ImageDraw.Draw(mask)
-    x, bold, gap = float(size), rng.random() < 0.4, rng.uniform(0, 0.12)
+    x = float(size)
+    bold = rng.random() < _BOLD_SHARE
+    gap = rng.uniform(0, 0.12)
     for character in text:
         y = size + rng.uniform(-0.07, 0.07) * size
         if character == "É":  # the font has only its two parts
@@ -80,7 +87,7 @@ def draw_word(text: str, rng: Random) -> Image.Image:
     left, top, right, bottom = mask.getbbox() or (0, 0, size, size)
     pad = [rng.randrange(2, 6) for _ in range(4)]
     mask = mask.crop((left - pad[0], top - pad[1], right + pad[2], bottom + pad[3]))
-    light = rng.random() < 0.6
+    light = rng.random() < _LIGHT_SHARE
     crop = _background(rng, mask.size, light)
     crop.paste(_colour(rng, not light), mask=mask)
     return crop
@@ -88,17 +95,17 @@ def draw_word(text: str, rng: Random) -> Image.Image:
 
 def draw_scene(
     texts: Sequence[str], rng: Random, *, vertical: Sequence[str] = ()
-) -> tuple[Image.Image, list[Word]]:
-    """A photo with a sign for each text, one under another, then the `vertical` ones on their side."""
-    signs = [draw_word(text, rng) for text in texts]
-    signs += [draw_word(text, rng).transpose(Image.Transpose.ROTATE_90) for text in vertical]
-    width = max((sign.width for sign in signs), default=0) + 240
-    height = sum(sign.height + 24 for sign in signs) + 48
+) -> tuple[Image.Image, list[DrawnWord]]:
+    """Draw a photo with the texts one under another, and below them the `vertical` ones on their side."""
+    crops = [draw_word(text, rng) for text in texts]
+    crops += [draw_word(text, rng).transpose(Image.Transpose.ROTATE_90) for text in vertical]
+    width = max((crop.width for crop in crops), default=0) + 240
+    height = sum(crop.height + 24 for crop in crops) + 48
     photo = _background(rng, (width, height), rng.random() < 0.5)
     words, y = [], 24
-    for text, sign in zip([*texts, *vertical], signs, strict=True):
-        x = rng.randrange(8, width - sign.width - 8)
-        photo.paste(sign, (x, y))
-        words.append(Word(text, x, y, sign.width, sign.height))
-        y += sign.height + rng.randrange(12, 25)
+    for text, crop in zip([*texts, *vertical], crops, strict=True):
+        x = rng.randrange(8, width - crop.width - 8)
+        photo.paste(crop, (x, y))
+        words.append(DrawnWord(text, x, y, crop.width, crop.height))
+        y += crop.height + rng.randrange(12, 25)
     return photo, words

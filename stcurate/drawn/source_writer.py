@@ -6,12 +6,14 @@ from random import Random
 
 from PIL import Image, ImageChops
 
-from stcurate.drawn.lettering import Word, draw_scene, draw_word, random_text
+from stcurate.drawn.lettering import DrawnWord, draw_scene, draw_word, random_text
 
-AWKWARD = ["100,000", '"SCAN"', "R&D", "AB", "#14-01", "CAFÉ", "It´s", "193 KM"]  # all of them sound
+AWKWARD = ["100,000", '"SCAN"', "R&D", "AB", "#14-01", "CAFÉ", "It´s", "193 KM"]  # odd, but valid
 
 
-class Easel:
+class SourceWriter:
+    """Writes images and label files below `root`. `drawn` keeps each word's text and pixels for tests."""
+
     def __init__(self, root: Path, rng: Random, words: int) -> None:
         self.root = root
         self.rng = rng
@@ -19,10 +21,11 @@ class Easel:
         self.drawn: list[tuple[str, Image.Image]] = []
 
     def texts(self, part: str) -> list[str]:
-        return [random_text(self.rng) for _ in range(self.words if part == "train" else self.words // 4)]
+        count = self.words if part == "train" else self.words // 4
+        return [random_text(self.rng) for _ in range(count)]
 
-    def signs(self, part: str) -> list[list[str]]:
-        """The part's texts, in groups of one to four for a photo each."""
+    def texts_by_photo(self, part: str) -> list[list[str]]:
+        """Make up the part's texts, in groups of one to four for a photo each."""
         texts, groups = self.texts(part), []
         while texts:
             count = self.rng.randint(1, 4)
@@ -39,19 +42,20 @@ class Easel:
 
     def crop(self, name: str, text: str, *, vertical: bool = False, mode: str = "RGB") -> Image.Image:
         image = draw_word(text, self.rng)
-        image = image.transpose(Image.Transpose.ROTATE_90) if vertical else image
+        if vertical:
+            image = image.transpose(Image.Transpose.ROTATE_90)
         image.convert(mode).save(self.path(name), quality=92)
         self.drawn.append((text, image))
         return image
 
     def decoy(self, name: str) -> None:
-        """A photo that has the name of a labeled one, and must never be taken for it."""
+        """Draw a photo that has the name of a labeled one, and must never be taken for it."""
         draw_scene(["Decoy"] * 8, self.rng)[0].save(self.path(name))
 
     def scene(
         self, name: str, texts: Sequence[str], *, vertical: Sequence[str] = (), flush: bool = False
-    ) -> list[Word]:
-        """With `flush`, the first word touches the left edge of the photo."""
+    ) -> list[DrawnWord]:
+        """Draw a photo of the texts. With `flush`, the first word touches its left edge."""
         photo, words = draw_scene(texts, self.rng, vertical=vertical)
         if flush:
             first = words[0]

@@ -8,7 +8,7 @@ import pytest
 from stcurate.catalogue import catalogue
 from stcurate.drawn import classic, scenes
 from stcurate.drawn.corpus import LAYOUTS
-from stcurate.drawn.source_writer import Easel
+from stcurate.drawn.source_writer import SourceWriter
 
 OTHER_RELEASES = classic.OTHER_RELEASES | scenes.OTHER_RELEASES
 
@@ -19,9 +19,9 @@ def draw(tmp_path):
 
     def draw(release, words=12):
         name, _, other = release.partition("-")
-        easel = Easel(tmp_path / "raw" / name, Random(release), words)
-        (OTHER_RELEASES if other else LAYOUTS)[name](easel)
-        return easel
+        writer = SourceWriter(tmp_path / "raw" / name, Random(release), words)
+        (OTHER_RELEASES if other else LAYOUTS)[name](writer)
+        return writer
 
     return draw
 

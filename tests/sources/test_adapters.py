@@ -61,17 +61,17 @@ def test_every_labeled_source_is_tested():
 
 @pytest.mark.parametrize("release", RELEASES)
 def test_each_crop_shows_the_word_that_its_label_names(release, draw, build_alone, tmp_path):
-    easel, (quirks, planted) = draw(release), RELEASES[release]
-    build_alone(easel.root.name, *UNMATCHED)
+    writer, (quirks, planted) = draw(release), RELEASES[release]
+    build_alone(writer.root.name, *UNMATCHED)
     samples = [sample for stored in read_sets(tmp_path / "out").values() for sample in stored]
     for data, label in samples:
         crop = opened(data)
-        drawings = [image for text, image in easel.drawn if text == label and image.size == crop.size]
+        drawings = [image for text, image in writer.drawn if text == label and image.size == crop.size]
         assert min((difference(crop, image) for image in drawings), default=255) < SAME, label
     assert set(quirks) <= {label for _, label in samples}
     assert drops(tmp_path / "out") == planted
     assert set(read_manifest(tmp_path / "out")["label"]) >= {
-        text for text, _ in easel.drawn if text != "blur" and "\n" not in text
+        text for text, _ in writer.drawn if text != "blur" and "\n" not in text
     }
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from stcurate.adapters.base import read_part
 from stcurate.drawn import classic, scenes
 from stcurate.drawn.corpus import LAYOUTS
-from stcurate.drawn.source_writer import Easel
+from stcurate.drawn.source_writer import SourceWriter
 from stcurate.errors import AnnotationError
 from stcurate.formats import json_file
 from stcurate.store.folder import Folder
@@ -48,10 +48,10 @@ VALUES = st.sampled_from(
 def drawn(request, tmp_path_factory):
     """A source's name, its folder, one of its label files and that file's sound bytes."""
     name, _, other = request.param.partition("-")
-    easel = Easel(tmp_path_factory.mktemp(name), Random(0), 4)
-    (classic.OTHER_RELEASES | scenes.OTHER_RELEASES if other else LAYOUTS)[name](easel)
-    (file,) = easel.root.glob(FILES[request.param])
-    return name, Folder(easel.root), file, file.read_bytes()
+    writer = SourceWriter(tmp_path_factory.mktemp(name), Random(0), 4)
+    (classic.OTHER_RELEASES | scenes.OTHER_RELEASES if other else LAYOUTS)[name](writer)
+    (file,) = writer.root.glob(FILES[request.param])
+    return name, Folder(writer.root), file, file.read_bytes()
 
 
 def outcome(drawn, data):
