@@ -1,4 +1,4 @@
-"""The manual's commands and links."""
+"""The manual's commands, Python and links."""
 
 import re
 import shlex
@@ -8,10 +8,12 @@ from pathlib import Path
 import pytest
 from typer.main import get_command
 
+import stcurate
 from stcurate.cli.app import app
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+TINY_RUN = {"steps": 2, "scale": 0.0625, "batch": 11}
 
 
 def commands(page):
@@ -46,6 +48,7 @@ def a_users_folder(corpus, drawn_build, tmp_path, monkeypatch):
         "labels.tsv": "cute80",
         "shop/labels.txt": "cute80",
         "test.tsv": "svtp",
+        "held-back/labels.txt": "svtp",
         "our_test_set.txt": "svtp",
     }
     for name, source in lists.items():
@@ -64,10 +67,36 @@ def test_the_commands_of_a_page_run_in_order(cli, drawn_build, page):
             pytest.importorskip("torch")
             if not Path(words[1]).exists():
                 shutil.copytree(drawn_build.path, words[1])
-            words += ["--set", "steps=2", "--set", "scale=0.0625", "--set", "batch=11"]
+            words += [f"--set={key}={value}" for key, value in TINY_RUN.items()]
         if words == ["stats"]:  # it means the only build
             shutil.rmtree("data/builds/signs")
         assert cli(*words).out
+
+
+def python_blocks(page):
+    """Blocks that are indented belong to steps of a list, which have tests of their own."""
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.usefixtures("a_users_folder")
+@pytest.mark.parametrize("page", [page for page in PAGES if python_blocks(page)], ids=lambda page: page.name)
+def test_the_python_of_a_page_runs_in_order(page, tmp_path, monkeypatch):
+    code = "\n".join(python_blocks(page))
+    if re.search(r"torch|stcurate\.(train|eval|load|predict)", code):
+        pytest.importorskip("torch")
+        train = stcurate.train
+
+        def train_briefly(*args, overrides=None, **options):
+            return train(*args, overrides=dict(overrides or {}) | TINY_RUN, **options)
+
+        monkeypatch.setattr(stcurate, "train", train_briefly)
+    if "signs.lock.json" in code:
+        Path("signs.toml").write_text('sources = ["svt"]')
+        stcurate.lock(stcurate.build("signs.toml", out="reviewed"), "signs.lock.json")
+    names = {"stcurate": stcurate}
+    exec(compile(code, str(page), "exec"), names)
+    for name in [name for name in names if name.startswith("test_")]:
+        names[name](tmp_path / name)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -14,6 +14,7 @@ COMMANDS = get_command(app).commands
 def test_help_has_plain_placeholders_and_examples_that_parse(cli, name):
     options, _, examples = cli(name, "--help").out.partition("Examples:\n")
     assert not [word for word in options.split() if word.startswith("<") and "/" not in word]
+    assert all(p.metavar for p in COMMANDS[name].params if not getattr(p, "is_flag", False))
     assert examples.strip()
     for line in examples.strip().splitlines():
         program, command, *words = shlex.split(line)

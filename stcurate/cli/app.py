@@ -9,7 +9,7 @@ import typer
 
 from stcurate import __version__, progress
 from stcurate.cli import building, evaluating, exporting, review, sources, training
-from stcurate.cli.examples import examples_of
+from stcurate.cli.help import PlainHelp
 from stcurate.errors import StcurateError
 
 app = typer.Typer(
@@ -22,8 +22,7 @@ app = typer.Typer(
 )
 for module in (building, sources, review, exporting, training, evaluating):
     for command in module.commands.registered_commands:
-        assert command.callback is not None
-        command.epilog = examples_of(command.name or command.callback.__name__)
+        command.cls = PlainHelp
     app.add_typer(module.commands)
 
 

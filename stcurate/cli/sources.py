@@ -15,7 +15,7 @@ commands = typer.Typer()
 
 @commands.command()
 def sources(
-    names: Annotated[list[str] | None, Argument(metavar="[SOURCE]...", help="Show these in full.")] = None,
+    names: Annotated[list[str] | None, Argument(metavar="SOURCE...", help="Show these in full.")] = None,
     raw: Raw = Path("data/raw"),
     json: Json = False,
 ) -> None:
@@ -43,9 +43,7 @@ def recipes(json: Json = False) -> None:
 
 @commands.command()
 def fetch(
-    names: Annotated[
-        list[str] | None, Argument(metavar="[SOURCE]...", help="See `stcurate sources`.")
-    ] = None,
+    names: Annotated[list[str] | None, Argument(metavar="SOURCE...", help="See `stcurate sources`.")] = None,
     recipe: Annotated[str | None, Option(metavar="NAME|FILE", help="Fetch all that it reads.")] = None,
     raw: Raw = Path("data/raw"),
     mirror: Annotated[

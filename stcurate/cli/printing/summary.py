@@ -46,7 +46,7 @@ def print_remarks(
 
 
 def print_next_steps(build: Path) -> None:
-    print(printable(f"\nNext: open {build / 'report.html'}, or run"))
+    print("\n" + printable(f"Next: open {build / 'report.html'}, or run"))
     for command in ("stats", "view", "train-check"):
         print(printable(f"  stcurate {command} {shlex.quote(str(build))}"))
 
