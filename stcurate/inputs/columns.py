@@ -8,7 +8,10 @@ from typing import NamedTuple
 
 from stcurate.errors import AnnotationError, StcurateError
 from stcurate.inputs.found import place
-from stcurate.store.sets import SPLIT_OF_WORD, stated_split
+from stcurate.store.splits import (
+    SPLIT_OF_WORD,
+    stated_split,
+)
 
 _IMAGE = re.compile(r"(image|img|file|crop|photo|picture)?(file)?(path|name|id)?s?")
 _OUTLINE = re.compile(

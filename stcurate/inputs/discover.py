@@ -16,11 +16,15 @@ from stcurate.inputs.recognise import first_line, is_by_product, may_hold_labels
 from stcurate.inputs.sidecars import Sidecar, Sidecars
 from stcurate.recipe import Input
 from stcurate.store import manifest, publish
-from stcurate.store.builds import is_build
 from stcurate.store.containers import local_path
 from stcurate.store.folder import natural
 from stcurate.store.lmdbs import DATA_FILE
-from stcurate.store.sets import EXPORT_FILE, find_sets, has_labels, stated_split, walk
+from stcurate.store.sets import EXPORT_FILE, find_sets, has_labels, is_own_build, walk
+from stcurate.store.splits import (
+    dataset_name,
+    path_text,
+    stated_split,
+)
 
 _ARCHIVES = {".zip", ".tar", ".gz", ".tgz", ".7z", ".rar", ".bz2", ".xz"}
 _OTHER_IMAGES = {".heic", ".heif", ".avif", ".jxl", ".jp2", ".svg", ".pdf"}
@@ -52,7 +56,7 @@ class Survey:
 
     def _read_file(self, file: Path) -> None:
         if locate.is_image(file.name):
-            self._read_images([names.text(file.name)], alone=True)
+            self._read_images([path_text(file.name)], alone=True)
         elif file.suffix.lower() in _ARCHIVES:
             raise AnnotationError(f"{self.path}: an archive. Unpack it, and name the folder.")
         elif file.suffix.lower() in (".mdb", ".lmdb"):
@@ -65,7 +69,7 @@ class Survey:
             raise self._unrecognised([file])
 
     def _read_folder(self) -> None:
-        if _is_build(self.top) or (self.top / DATA_FILE).is_file():
+        if is_own_build(self.top) or (self.top / DATA_FILE).is_file():
             self._read_lmdbs(self.top, [])
             return
         files, lmdbs, ours = self._walk()
@@ -101,7 +105,7 @@ class Survey:
         files: list[str] = []
         lmdbs, ours = False, []
         for folder, folders, inside in walk(self.top):
-            if folder != self.top and (_is_build(folder) or EXPORT_FILE in inside):
+            if folder != self.top and (is_own_build(folder) or EXPORT_FILE in inside):
                 ours.append(folder)
                 folders.clear()
                 continue
@@ -110,28 +114,32 @@ class Survey:
         return files, lmdbs, ours
 
     def _relative(self, file: Path | str) -> str:
-        return names.text(str(file)[len(str(self.top)) :].lstrip(os.sep))
+        return path_text(str(file)[len(str(self.top)) :].lstrip(os.sep))
 
     def _read_lmdbs(self, top: Path, ours: Sequence[Path]) -> None:
         for stored in find_sets(top):
             if any(stored.path.is_relative_to(folder) for folder in ours):
                 continue
             alone = stored.path == top
-            split = self.gather.split if alone else stored.split or self.gather.split
+            split = stored.split
             labeled = split != "unlabeled" and has_labels(stored.path)
             outer = names.dataset(top)
-            name = names.text(stored.name)
+            name = path_text(stored.name)
             records = stores.read_lmdb(stored.path, labeled=labeled)
             if (first := next(records, None)) is None:
                 self.notes.append(f"{stored.path}: an LMDB with no samples.")
                 continue
-            kept = name if _is_build(top) else names.telling(name)
+            kept = name if is_own_build(top) else dataset_name(name)
             self.found.append(
                 Found(
                     file=stored.path,
                     dataset=outer if alone or not kept else (*outer, kept),
                     split=split,
-                    what="a stcurate build" if _is_build(top) else "an LMDB" if alone else "a tree of LMDBs",
+                    what="a stcurate build"
+                    if is_own_build(top)
+                    else "an LMDB"
+                    if alone
+                    else "a tree of LMDBs",
                     root=stored.path,
                     records=chain([first], records),
                     container="lmdb",
@@ -209,7 +217,7 @@ class Survey:
 
     def _note(self, what: str, files: Iterable[Path | str]) -> None:
         if listed := [file if isinstance(file, str) else self._relative(file) for file in files]:
-            self.notes.append(f"{names.text(self.path)}: {what}: {_some(listed)}.")
+            self.notes.append(f"{path_text(self.path)}: {what}: {_some(listed)}.")
 
     def _unrecognised(self, files: Sequence[Path]) -> StcurateError:
         if not self.path.is_dir():
@@ -235,10 +243,5 @@ def _some(listed: Sequence[str]) -> str:
     return ", ".join(listed[:8]) + (f" and {len(listed) - 8:,} more" if len(listed) > 8 else "")
 
 
-def _is_build(folder: Path) -> bool:
-    """Anyone's folder may hold a `build.json`."""
-    return is_build(folder) and ((folder / manifest.FILE).exists() or publish.is_pending(folder))
-
-
 def _is_of_build(file: Path) -> bool:
-    return file.name in (publish.INFO_FILE, manifest.FILE) and _is_build(file.parent)
+    return file.name in (publish.INFO_FILE, manifest.FILE) and is_own_build(file.parent)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import chain, islice
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from stcurate.errors import AnnotationError
 from stcurate.formats.records import Record
@@ -16,7 +16,13 @@ from stcurate.inputs.sidecars import Sidecars, image_stem
 from stcurate.limits import MAX_LABEL_CHARS, MAX_PATH_CHARS
 from stcurate.recipe import Input
 from stcurate.store.containers import Container
-from stcurate.store.sets import stated_split
+from stcurate.store.splits import (
+    path_text,
+    split_of_image_folders,
+    split_of_input,
+    split_of_label_file,
+    stated_split,
+)
 
 _PROBES = 64  # images that tell which folder a list's paths start from
 
@@ -27,13 +33,12 @@ class Gatherer:
     def __init__(self, spec: Input, top: Path) -> None:
         self.spec, self.top, self.home = spec, top, names.home(top)
         self.disk = locate.Disk()
-        self.split = names.split_of_folder(top)
+        self.split = split_of_input(top)
         self.listed: dict[str, str] = {}  # the splits that lists of images alone give
         self.unnamed: set[str] = set()  # images that no label file has named so far
 
     def stated(self, file: Path) -> str | None:
-        """A file's own name counts most, since `train_data/val.txt` is common."""
-        return stated_split(PurePath(file.stem)) or stated_split(file.parent.relative_to(self.top))
+        return split_of_label_file(file.relative_to(self.top))
 
     def listing(self, file: Path, listing: Listing) -> list[Found]:
         rows = iter(listing.rows)
@@ -56,7 +61,7 @@ class Gatherer:
                 if written[1:3] == ":/" and os.name != "nt"
                 else locate.prefix(contents.path, self.top)
             )
-            return contents, prefix, names.plain_split(prefix.split("/"))
+            return contents, prefix, split_of_image_folders(prefix.split("/"))
 
         hits, what = 0, listing.what + " of images with no labels" * (not listing.labeled)
         if not file.is_relative_to(base):
@@ -79,7 +84,7 @@ class Gatherer:
         return found
 
     def embedded(self, file: Path, listing: Listing) -> list[Found]:
-        name, stated = names.text(file.relative_to(self.top)), self.stated(file)
+        name, stated = path_text(file.relative_to(self.top)), self.stated(file)
         rows = ((n, Record(name + row.image, row.label), split or stated) for n, row, split in listing.rows)
         return self._by_split(file, listing._replace(rows=rows), "parquet")
 
@@ -133,14 +138,14 @@ class Gatherer:
                 stems = list(map(image_stem, files[:: len(files) // _PROBES + 1]))
                 holder.append(self.disk.holder(file, stems, stated or self.split, self.home))
             at = self.disk.contents(holder[0] or folder)
-            return at.path, at.image(names.text(file.stem)) or at.image(image_stem(file)) or at.find(name)
+            return at.path, at.image(path_text(file.stem)) or at.image(image_stem(file)) or at.find(name)
 
         splits: dict[str | None, Records] = defaultdict(Records)
         prefix, hits, embedded = cache(locate.prefix), 0, False
         for file, records, written, embeds in group.files:
             at, name = image_of(file, written and self._written(written))
             if name is None and embeds:
-                at, name, embedded = folder, names.text(file.name), True
+                at, name, embedded = folder, path_text(file.name), True
             hits += name is not None
             image = prefix(at, self.top) + (name or f"{image_stem(file)}.jpg")
             self.unnamed.discard(image)

@@ -11,9 +11,11 @@ from pathlib import Path, PurePath
 
 from stcurate.errors import AnnotationError
 from stcurate.images import SUFFIXES
-from stcurate.inputs import names
 from stcurate.store.folder import is_litter
-from stcurate.store.sets import stated_split
+from stcurate.store.splits import (
+    path_text,
+    stated_split,
+)
 
 _MAX_FOLDERS = 500  # that are searched for a list's images
 
@@ -153,9 +155,9 @@ def _nearest(file: Path, folders: list[Path], split: str | None, within: Path, i
 def prefix(folder: Path, root: Path) -> str:
     """What goes before a file name in `folder` to make a record's `image`."""
     try:
-        return "" if folder == root else names.text(os.path.relpath(folder, root)) + "/"
+        return "" if folder == root else path_text(os.path.relpath(folder, root)) + "/"
     except ValueError:  # another drive
-        return names.text(folder) + "/"
+        return path_text(folder) + "/"
 
 
 def remapped(image: str, remap: str) -> str:

@@ -16,6 +16,10 @@ from stcurate.inputs.discover import Survey
 from stcurate.inputs.found import Found
 from stcurate.recipe import Input
 from stcurate.store.manifest import SPLITS
+from stcurate.store.splits import (
+    assigned_split,
+    path_text,
+)
 
 
 def read_inputs(specs: Sequence[Input], reserved: Collection[str] = ()) -> tuple[list[Part], list[str]]:
@@ -33,7 +37,7 @@ def read_inputs(specs: Sequence[Input], reserved: Collection[str] = ()) -> tuple
             split, wish = _split(found, spec), spec.name or names.safe(found.dataset[-1])
             reading = found.file, found.labeled, found.split, split, replace(spec, path="", split=None)
             if first.setdefault(reading, number) != number:
-                notes.append(f"{names.text(found.file)}: named by two inputs, and read once.")
+                notes.append(f"{path_text(found.file)}: named by two inputs, and read once.")
                 continue
             claim = _Claim(number, split, (spec.name,) if spec.name else found.dataset, bool(spec.name))
             for name in chain([wish], (f"{wish}-{n}" for n in count(2))):
@@ -73,12 +77,11 @@ def _check(spec: Input) -> None:
 
 
 def _split(found: Found, spec: Input) -> str:
-    split = spec.split or found.split or "train"
-    if found.labeled or split == "test":
-        return split
-    if spec.split in ("train", "val"):
-        raise StcurateError(f"{found.file}: {found.what}, so it cannot serve as '{split}'. Give it labels.")
-    return "unlabeled"
+    if not found.labeled and spec.split in ("train", "val"):
+        raise StcurateError(
+            f"{found.file}: {found.what}, so it cannot serve as '{spec.split}'. Give it labels."
+        )
+    return assigned_split(spec.split or found.split, labeled=found.labeled)
 
 
 @dataclass

@@ -10,13 +10,17 @@ from typing import Literal
 from stcurate.errors import AnnotationError
 from stcurate.formats.json_file import read_json
 from stcurate.formats.records import Record
-from stcurate.inputs import names, separated, sidecars, stores, structured
+from stcurate.inputs import separated, sidecars, stores, structured
 from stcurate.inputs.found import OWN, SAMPLE, Listing, lines, origin
 from stcurate.inputs.labelme import read_labelme
 from stcurate.inputs.sidecars import Sidecar
 from stcurate.inputs.workbooks import read_workbook
 from stcurate.recipe import Input
-from stcurate.store.sets import EXPORT_FILE, stated_split
+from stcurate.store.sets import EXPORT_FILE
+from stcurate.store.splits import (
+    dataset_name,
+    stated_split,
+)
 
 _READ = {".txt", ".tsv", ".csv", ".tab", ".lst", ".list", ".json", ".jsonl", ".ndjson", ".xlsx", ".parquet"}
 _NOT_READ = {".xml", ".mat", ".xls", ".ods", ".pkl", ".pickle", ".npy", ".npz", ".h5", ".arrow", ".box"}
@@ -32,7 +36,7 @@ def may_hold_labels(file: Path) -> bool:
     suffix = file.suffix.lower()
     if _PAPERWORK.fullmatch(file.name):
         return False
-    return suffix in _READ or suffix in _NOT_READ or (suffix in ("", ".dat") and not names.telling(file.stem))
+    return suffix in _READ or suffix in _NOT_READ or (suffix in ("", ".dat") and not dataset_name(file.stem))
 
 
 def is_by_product(file: Path) -> bool:

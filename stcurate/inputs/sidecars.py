@@ -11,10 +11,12 @@ from stcurate.adapters.grammars import quads
 from stcurate.errors import AnnotationError
 from stcurate.formats.lines import MalformedError
 from stcurate.formats.records import Record
-from stcurate.inputs import names
 from stcurate.inputs.found import ICDAR_MARK, lines, origin
 from stcurate.inputs.separated import QUOTED, unquoted
 from stcurate.recipe import Input
+from stcurate.store.splits import (
+    path_text,
+)
 
 _NUMBER = r"\s*+-?(?:0|[1-9]\d*+)(?:\.\d*+)?\s*+"
 _QUAD = re.compile(rf"(?:{_NUMBER},){{7}}{_NUMBER}(,|$)")
@@ -40,7 +42,7 @@ class Sidecars(NamedTuple):
 
 def image_stem(file: Path) -> str:
     """`img_1` for `gt_img_1.txt`, `img_1.gt.txt` and `img_1.txt`."""
-    return re.sub(r"(?i)^gt_|[._]gt$", "", names.text(file.stem))
+    return re.sub(r"(?i)^gt_|[._]gt$", "", path_text(file.stem))
 
 
 def is_outlines(line: str) -> bool:

@@ -18,7 +18,6 @@ from stcurate.limits import MAX_UNPACKED_BYTES
 from stcurate.recipe import Input
 from stcurate.store.containers import image_column
 from stcurate.store.lmdbs import Reader, image_key, label_key
-from stcurate.store.sets import damaged
 
 
 def read_lmdb(path: Path, *, labeled: bool) -> Iterator[Record]:
@@ -26,8 +25,6 @@ def read_lmdb(path: Path, *, labeled: bool) -> Iterator[Record]:
     try:
         with Reader(path) as reader:
             get, exists, promised = reader.txn.get, reader.txn.cursor().set_key, len(reader)
-            if promised > reader.txn.stat()["entries"]:
-                raise damaged(path, f"num-samples is {promised:,}, which is more than it has keys")
             first = 0 if exists(image_key(0)) else 1
             for index in count(first):
                 if index >= first + promised and not exists(image_key(index)):
@@ -38,9 +35,9 @@ def read_lmdb(path: Path, *, labeled: bool) -> Iterator[Record]:
                 else:
                     yield Record(image, label.decode())
     except UnicodeDecodeError:
-        raise damaged(path, f"label {index} is not UTF-8") from None
+        raise reader.damaged(f"label {index} is not UTF-8") from None
     except lmdb.Error as error:
-        raise damaged(path, error) from None
+        raise reader.damaged(error) from None
 
 
 def read_parquet(file: Path, spec: Input) -> Listing | None:

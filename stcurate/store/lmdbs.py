@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 DATA_FILE = "data.mdb"
 COUNT_KEY = b"num-samples"
+_MAX_COUNT_DIGITS = 18  # more would overflow `len`
 _BATCH_BYTES = 2 << 20  # small enough to stay in the cache, and for LMDB to reuse its buffers
 
 # py-lmdb refuses a second open of one file in a process, so readers share a handle while any needs it.
@@ -30,12 +31,6 @@ def image_key(index: int) -> bytes:
 
 def label_key(index: int) -> bytes:
     return b"label-%09d" % index
-
-
-def parse_count(value: bytes | None) -> int | None:
-    """The value of `num-samples`, where it is a number that `len` can hold."""
-    digits = (value or b"").strip()
-    return int(digits) if digits.isdigit() and len(digits) < 19 else None
 
 
 class _Handle:
@@ -81,22 +76,38 @@ class Reader:
         return self._handle.txn
 
     def __len__(self) -> int:
-        count = self._required(COUNT_KEY)
-        if (number := parse_count(count)) is None:
-            raise StcurateError(f"{self.path}: num-samples is {count[:20]!r}, not a number. Write it anew.")
-        return number
+        """Return `num-samples`. It is checked, so memory can safely be set aside by it."""
+        count = self.stated_count()
+        if count is None:
+            value = self._required(COUNT_KEY)
+            raise StcurateError(f"{self.path}: num-samples is {value[:20]!r}, not a number. Write it anew.")
+        if count > self.entries:
+            raise self.damaged(f"num-samples is {count:,}, more than it holds")
+        return count
+
+    def stated_count(self) -> int | None:
+        """Return `num-samples` as written, or None if it is missing or not a number."""
+        digits = (self.get(COUNT_KEY) or b"").strip()
+        return int(digits) if digits.isdigit() and len(digits) <= _MAX_COUNT_DIGITS else None
+
+    def usable_count(self) -> int:
+        """Return how many samples to look for in an LMDB whose `num-samples` may be missing or wrong."""
+        count = self.stated_count()
+        if count is None:
+            return sum(1 for _ in self.keys(b"image-"))
+        return min(count, self.entries)
 
     @property
     def entries(self) -> int:
-        """How many keys it has."""
+        """The number of keys in the LMDB."""
         return int(self.txn.stat()["entries"])
 
     def image(self, index: int) -> bytes:
-        """The encoded image at `index`, counted from 1."""
+        """Return the encoded image at `index`, counted from 1."""
         return self._required(image_key(index))
 
     def label(self, index: int) -> str | None:
-        """The label at `index`, counted from 1; None in an unlabeled set."""
+        """Return the label at `index`, counted from 1; None in an unlabeled set."""
         label = self.get(label_key(index))
         try:
             return None if label is None else label.decode()
@@ -107,21 +118,35 @@ class Reader:
         try:
             value: bytes | None = self.txn.get(key)
         except lmdb.Error as error:
-            raise self._damaged(error) from None
+            raise self._unreadable(error) from None
         return value
 
     def values(self, keys: Iterable[bytes]) -> Iterator[bytes | None]:
-        """`get` of each key, at less cost."""
+        """Yield the value of each key, at less cost than `get`."""
         return self._guarded(map(self.txn.get, keys))
 
     def keys(self, prefix: bytes = b"", start: bytes = b"") -> Iterator[bytes]:
-        """The keys with a prefix, in order, from `start`."""
+        """Yield the keys with a prefix, in order, from `start`."""
 
         def onward() -> Iterator[bytes]:
             if (cursor := self.txn.cursor()).set_range(start or prefix):
                 yield from cursor.iternext(values=False)
 
         return takewhile(lambda key: key.startswith(prefix), self._guarded(onward()))
+
+    def raw_labels(self, start: int, stop: int) -> list[bytes | None]:
+        """Return the labels from index `start` up to `stop`, undecoded. A missing one is None."""
+        return list(self.values(map(label_key, range(start, stop))))
+
+    def stray_keys(self, count: int) -> Iterator[bytes]:
+        """Yield the keys before the first sample and after the last, which no trainer reads."""
+        for prefix, key in ((b"image-", image_key), (b"label-", label_key)):
+            yield from takewhile(key(1).__gt__, self.keys(prefix))
+            yield from self.keys(prefix, max(key(count) + b"\0", key(1)))
+
+    def damaged(self, cause: object) -> StcurateError:
+        """Return the error for an LMDB whose records are wrong."""
+        return StcurateError(f"{self.path}: a damaged LMDB: {cause}. `stcurate check` lists all faults.")
 
     def _required(self, key: bytes) -> bytes:
         if (value := self.get(key)) is None:
@@ -132,9 +157,9 @@ class Reader:
         try:
             yield from items
         except lmdb.Error as error:
-            raise self._damaged(error) from None
+            raise self._unreadable(error) from None
 
-    def _damaged(self, error: Exception) -> StcurateError:
+    def _unreadable(self, error: Exception) -> StcurateError:
         if self._handle:  # a transaction that has met a bad page refuses the sound ones too
             self._handle.txn = self._handle.env.begin()
         return StcurateError(f"{self.path}: a damaged LMDB: {error}. Copy or build it again.")

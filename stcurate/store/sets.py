@@ -2,54 +2,43 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from stcurate.errors import StcurateError
+from stcurate.store import publish
 from stcurate.store.builds import Build, is_build, open_build
 from stcurate.store.lmdbs import DATA_FILE, Reader
+from stcurate.store.splits import SPLIT_OF_WORD, assigned_split, path_text, split_of_lmdb, stated_split
 
 EXPORT_FILE = "stcurate-export.json"  # lies at the top of an export
 
-_SPLIT_WORDS = {
-    "unlabeled": {"unlabel", "unlabeled", "unlabelled"},
-    "test": {"testing", "eval", "evaluation", "benchmark", "benchmarks", "holdout", "heldout"},
-    "val": {"valid", "validation", "dev"},
-    "train": {"training", "trainval"},
-}
-_JOINED = ("", "set", "data", "list", "label", "labels", "gt", "images", "imgs")  # as in `testlist.txt`
-SPLIT_OF_WORD = {word: split for split, words in _SPLIT_WORDS.items() for word in words}
-SPLIT_OF_WORD |= {split + end: split for split in _SPLIT_WORDS for end in _JOINED}
-
 
 class StoredSet(NamedTuple):
-    split: str | None  # None where no folder's name states it
+    split: str | None  # None where nothing states it
     name: str  # unique within its split
     path: Path
 
+    @property
+    def used_as(self) -> str:
+        """The split that the set serves, also where none is stated."""
+        return assigned_split(self.split)
 
-def stated_split(relative: PurePath) -> str | None:
-    """The split that a path's outermost telling word states: `training/MJ/MJ_test` is for training."""
-    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", str(relative)).lower())
-    stated = [SPLIT_OF_WORD[word] for word in words if word in SPLIT_OF_WORD]
-    if relative.parts[:1] == ("train_data",):  # where PaddleOCR keeps every split
-        stated = stated[1:] or stated
-    return "unlabeled" if "unlabeled" in stated else next(iter(stated), None)
+    @property
+    def title(self) -> str:
+        return f"{self.split}/{self.name}" if self.split else self.name
 
 
 def has_labels(path: Path) -> bool:
-    """Whether an LMDB holds any label."""
+    """Tell whether an LMDB holds any label."""
     with Reader(path) as reader:
         return any(reader.keys(b"label-"))
 
 
-def damaged(path: Path, cause: object) -> StcurateError:
-    return StcurateError(f"{path}: a damaged LMDB: {cause}. `stcurate check` lists all faults.")
-
-
 def walk(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
-    """As `os.walk`, in a fixed order, through links, and without hidden files and macOS's litter."""
+    """Walk a folder in a fixed order, through links, skipping hidden files and `__MACOSX`."""
 
     def refuse(error: OSError) -> None:
         raise StcurateError(f"{error.filename}: cannot be listed: {error.strerror}.")
@@ -72,34 +61,60 @@ def walk(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
 
 
 def find_sets(path: Build | Path | str | None = None) -> list[StoredSet]:
+    """List the LMDBs at a path, each with its split. Inside a build, `build.json` states the splits."""
     if path is None or isinstance(path, Build) or is_build(Path(path)):
         build = open_build(path)
         return [StoredSet(s.split, s.name, build.folder / s.folder) for s in build.info.sets]
     root = Path(path).parent if Path(path).name == DATA_FILE else Path(path)
-    if (root / DATA_FILE).is_file():
-        name = _text(root.resolve().name)
-        return [StoredSet(stated_split(PurePath(name)), name, root)]
-    found = (
-        [at.relative_to(root) for at, _, files in walk(root) if DATA_FILE in files] if root.is_dir() else []
-    )
-    if not found:
-        raise StcurateError(
-            f"{root}: no {DATA_FILE} in or below it. Name a build, an LMDB or a tree of them."
-        )
-    sets = [StoredSet(stated_split(folder), _text(_name(folder)), root / folder) for folder in found]
-    names = [stored[:2] for stored in sets]
+    folders = _lmdb_folders(root)
+    listed = _listed_by_build(root.resolve())
+    sets = []
+    for folder in folders:
+        name = path_text(_name(folder) if folder.parts else root.resolve().name)
+        split = listed.get(root.resolve() / folder) or split_of_lmdb(root, folder, name)
+        sets.append(StoredSet(split, name, root / folder))
+    uses = Counter(stored.title for stored in sets)
     return [
-        stored._replace(name=_text("-".join(folder.parts))) if names.count(stored[:2]) > 1 else stored
-        for stored, folder in zip(sets, found, strict=True)
+        stored._replace(name=path_text("-".join(folder.parts))) if uses[stored.title] > 1 else stored
+        for stored, folder in zip(sets, folders, strict=True)
     ]
 
 
-def _text(name: str) -> str:
-    """A folder's name, the same under any locale."""
-    return os.fsencode(name).decode(errors="replace")
+def assigned_sets(path: Build | Path | str | None = None) -> list[StoredSet]:
+    """List the LMDBs at a path, giving the default split to those that state none."""
+    return [stored._replace(split=stored.used_as) for stored in find_sets(path)]
+
+
+def _lmdb_folders(root: Path) -> list[Path]:
+    if (root / DATA_FILE).is_file():
+        return [Path()]
+    if root.is_dir():
+        folders = [at.relative_to(root) for at, _, files in walk(root) if DATA_FILE in files]
+        if folders:
+            return folders
+    raise StcurateError(f"{root}: no {DATA_FILE} in or below it. Name a build, an LMDB or a tree of them.")
+
+
+def _listed_by_build(root: Path) -> dict[Path, str]:
+    """Return the split of each LMDB of the build that `root` is a part of, as `BUILD/lmdb/test` is."""
+    for folder in (root, *root.parents[:2]):
+        if folder.name == "lmdb" and is_own_build(folder.parent):
+            return {stored.path: stored.used_as for stored in find_sets(folder.parent)}
+    return {}
+
+
+def is_own_build(folder: Path) -> bool:
+    """Tell a stcurate build from any other folder that happens to hold a `build.json`."""
+    if not is_build(folder):
+        return False
+    from stcurate.store import manifest  # imports pandas, which is slow
+
+    return (folder / manifest.FILE).exists() or publish.is_pending(folder)
 
 
 def _name(folder: PurePath) -> str:
-    """The innermost folder that says more than a split: `ArT` in `train/real/ArT/train`."""
-    plain = (re.sub(r"^textrecog_|\.lmdb$", "", part.lower()) in SPLIT_OF_WORD for part in folder.parts)
-    return next(reversed([p for p, skip in zip(folder.parts, plain, strict=True) if not skip]), folder.name)
+    """Return the innermost folder that says more than a split: `ArT` in `train/real/ArT/train`."""
+    for part in reversed(folder.parts):
+        if re.sub(r"^textrecog_|\.lmdb$", "", part.lower()) not in SPLIT_OF_WORD:
+            return part
+    return folder.name

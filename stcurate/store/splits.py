@@ -1,0 +1,150 @@
+"""Which split a set belongs to, judged by the names of its files and folders.
+
+Every command asks this module, so that all of them agree. The manual states the same rules under "Splits".
+"""
+
+import os
+import re
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path, PurePath
+from string import digits
+
+from stcurate.errors import StcurateError
+from stcurate.store.lmdbs import Reader
+
+# Baek's total pools these six. Other variants overlap them, and further test sets would change it.
+PAPER_SETS = ("iiit5k-3000", "svt-647", "ic13-1015", "ic15-2077", "svtp-645", "cute80-288")
+_BENCHMARKS = (*PAPER_SETS, "ic03-860", "ic03-867", "ic13-857", "ic15-1811")
+
+_SPLIT_WORDS = {
+    "unlabeled": {"unlabel", "unlabeled", "unlabelled"},
+    "test": {"testing", "eval", "evaluation", "benchmark", "benchmarks", "holdout", "heldout"},
+    "val": {"valid", "validation", "dev"},
+    "train": {"training", "trainval"},
+}
+_JOINED = ("", "set", "data", "list", "label", "labels", "gt", "images", "imgs")  # as in `testlist.txt`
+SPLIT_OF_WORD = {word: split for split, words in _SPLIT_WORDS.items() for word in words}
+SPLIT_OF_WORD |= {split + end: split for split in _SPLIT_WORDS for end in _JOINED}
+
+# Words that say what kind of file this is, and nothing about its dataset.
+_FILE_KIND = re.compile(
+    r"labels?\d*|gts?\d*|ground|truth|groundtruth|annos?|annots?|annotations?|lists?|metadata|transcriptions?"
+    r"|rec|det|textrecog|textdet|textspotting|lmdbs?|parquet|txts?|jsons?|splits?"
+    r"|localization|mmocr[\d.x]*|(ch|challenge|task)\d",
+)
+# These name a dataset only when nothing else does: not in `train_data`, nor inside an input.
+VAGUE_NAME = re.compile(r"data|dataset|set|images?|imgs?|crops?|photos|words?|full|all|my|our", re.IGNORECASE)
+
+
+def assigned_split(stated: str | None, *, labeled: bool = True) -> str:
+    """Return the split that a set is used in: training by default, and unlabeled if it has no labels."""
+    if labeled or stated == "test":
+        return stated or "train"
+    return "unlabeled"
+
+
+def stated_split(relative: PurePath) -> str | None:
+    """Return the split of a path's outermost split word. `training/MJ/MJ_test` is for training."""
+    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", str(relative)).lower())
+    stated = [SPLIT_OF_WORD[word] for word in words if word in SPLIT_OF_WORD]
+    if relative.parts[:1] == ("train_data",):  # where PaddleOCR keeps every split
+        stated = stated[1:] or stated
+    return "unlabeled" if "unlabeled" in stated else next(iter(stated), None)
+
+
+def split_of_label_file(relative: PurePath) -> str | None:
+    """Return a label file's split. Its own name counts most, since `train_data/val.txt` is common."""
+    return stated_split(PurePath(relative.stem)) or stated_split(relative.parent)
+
+
+def split_of_image_folders(folders: Iterable[str]) -> str | None:
+    """Return the split of the first folder that is named for a split alone, or with a year: `val2017`."""
+    stated = (stated_split(PurePath(name)) for name in folders if not dataset_name(name.rstrip(digits)))
+    return next(filter(None, stated), None)
+
+
+def split_of_input(folder: Path) -> str | None:
+    """Return the split of a folder that the user named. `shop_test` states one; `test_run` and `dev` do not."""
+    for at in (folder, *folder.parents):
+        split, dataset = stated_split(PurePath(at.name)), folder_dataset_name(at)
+        clear = "dev" not in _words(at.name.lower()) and (not dataset or _ends_in_split(at.name))
+        if split and (clear or _has_counterpart(at)):
+            return split
+        if dataset:
+            break
+    return None
+
+
+def split_of_lmdb(root: Path, relative: PurePath, name: str) -> str | None:
+    """Return the split of the LMDB at `root / relative`, where `root` is the path that the user named."""
+    root = root.resolve()
+    return (
+        stated_split(relative if relative.parts else PurePath(root.name))
+        or split_of_input(root)
+        or _split_of_parent(root)
+        or ("test" if benchmark_of(name, root / relative) else None)
+    )
+
+
+def benchmark_of(name: str, lmdb: Path) -> str | None:
+    """Return the benchmark that an LMDB is, by its name and its count. `SVT` with 647 samples is `svt-647`."""
+    name = name.lower().replace("_", "-")
+    candidates = [known for known in _BENCHMARKS if name in (known, known.partition("-")[0])]
+    if not candidates:
+        return None
+    try:
+        count = len(Reader(lmdb))
+    except StcurateError:  # whoever reads the samples reports the damage
+        return None
+    return next((known for known in candidates if known.endswith(f"-{count}")), None)
+
+
+@cache
+def dataset_name(name: str) -> str:
+    """Return what a name says beyond a split and a kind of file: `shop` in `shop_train_labels`."""
+    if re.fullmatch(r"mmocr[\d.x-]*", name, re.IGNORECASE):
+        return ""
+    words = _words(name)
+    left = [word for word in words if word.lower() not in SPLIT_OF_WORD]
+    if len(left) < len(words):
+        left = [word for word in left if not VAGUE_NAME.fullmatch(word)]
+    left = [word for word in left if not _FILE_KIND.fullmatch(word.lower())]
+    whole = re.search(r"[\s_.-]+".join(map(re.escape, left)), name)  # keeps the separators that it had
+    return whole[0] if whole else "_".join(left)
+
+
+def folder_dataset_name(folder: PurePath) -> str:
+    """Return a folder's `dataset_name`. A vague name inside a split's folder, as in `train/images`, is none."""
+    name = dataset_name(path_text(folder.name))
+    if VAGUE_NAME.fullmatch(name) and split_of_image_folders([folder.parent.name]):
+        return ""
+    return name
+
+
+def path_text(path: str | PurePath) -> str:
+    """Return a path as text with forward slashes, the same under any locale."""
+    return os.fsencode(path).decode(errors="replace").replace(os.sep, "/")
+
+
+def _words(name: str) -> list[str]:
+    return [word for word in re.split(r"[\s_.-]+", name) if word]
+
+
+def _ends_in_split(name: str) -> bool:
+    words = _words(path_text(name))
+    last = max((at for at, word in enumerate(words) if word.lower() in SPLIT_OF_WORD), default=len(words))
+    return last < len(words) and not dataset_name("_".join(words[last:]))
+
+
+def _has_counterpart(folder: Path) -> bool:
+    """Tell whether a neighbour has this folder's name but for the split, as `train_shop` beside `test_shop`."""
+    dataset = dataset_name(path_text(folder.name))
+    others = (other.name for other in folder.parent.iterdir() if other != folder)
+    return any(stated_split(PurePath(name)) for name in others if dataset_name(path_text(name)) == dataset)
+
+
+def _split_of_parent(root: Path) -> str | None:
+    """Return the split of `test` for `data/test/ArT`, provided that another split lies beside `test`."""
+    split = split_of_image_folders([root.parent.name])
+    return split if split and _has_counterpart(root.parent) else None
