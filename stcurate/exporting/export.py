@@ -15,10 +15,11 @@ from stcurate import progress
 from stcurate.errors import StcurateError, unknown
 from stcurate.exporting import lists, parquet, trees
 from stcurate.exporting.job import Exported, ExportedSet, Job, Member
-from stcurate.inputs.names import safe, text, typed
+from stcurate.inputs.names import safe, typed
 from stcurate.store.builds import Build, is_build, open_build
 from stcurate.store.lmdbs import Reader
-from stcurate.store.sets import EXPORT_FILE, SPLIT_OF_WORD, StoredSet, find_sets, has_labels, stated_split
+from stcurate.store.sets import EXPORT_FILE, StoredSet, find_sets, has_labels
+from stcurate.store.splits import SPLIT_OF_WORD, assigned_split, path_text, stated_split
 
 _STAGING = ".stcurate-export"
 
@@ -94,16 +95,15 @@ def export(
 def _members(sets: Iterable[StoredSet], layout: Layout) -> list[Member]:
     members: dict[str, Member] = {}
     for stored in sets:
-        split, name = stored.split or "train", safe(text(stored.name))
-        if split != "test" and not has_labels(stored.path):
-            split = "unlabeled"
+        split = assigned_split(stored.split, labeled=has_labels(stored.path))
+        name = safe(path_text(stored.name))
         letters = re.sub(r"[\W\d_]", "", name).lower()
         if {stated_split(PurePath(layout.path(split, name))), SPLIT_OF_WORD.get(letters, split)} != {split}:
             name = f"set{letters}"  # a training set called `my-test` or `testset`
         paths = (layout.path(split, option) for option in chain([name], (f"{name}_{n}" for n in count(2))))
         path = next(path for path in paths if path.lower() not in members)
         with Reader(stored.path) as reader:
-            exported = ExportedSet(split=split, name=text(stored.name), path=path, samples=len(reader))
+            exported = ExportedSet(split=split, name=path_text(stored.name), path=path, samples=len(reader))
         members[path.lower()] = Member(stored.path, exported)
     return list(members.values())
 

@@ -5,7 +5,7 @@ import shlex
 from pathlib import PurePosixPath
 
 from stcurate.exporting.job import Job
-from stcurate.inputs.names import text
+from stcurate.store.splits import path_text
 
 SYNTHETIC = {"mjsynth": "MJ", "synthtext": "ST"}
 _BENCHMARKS = {
@@ -110,7 +110,7 @@ def write_parseq(job: Job) -> None:
 def write_mmocr(job: Job) -> None:
     _link_all(job)
     job.write_characters(space=True)
-    lines = [f"data_root = {text(job.out)!a}", "dict_file = data_root + '/dict.txt'"]
+    lines = [f"data_root = {path_text(job.out)!a}", "dict_file = data_root + '/dict.txt'"]
     for split in ("train", "val", "test"):
         options = f"test_mode={split != 'train'}, pipeline=None"
         sets = "".join(

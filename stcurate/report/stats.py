@@ -14,9 +14,8 @@ import pyarrow.compute as pc
 
 from stcurate import images
 from stcurate.catalogue import Published, catalogue
-from stcurate.errors import StcurateError
 from stcurate.store.builds import Build, BuildInfo, LeftOut, SetInfo
-from stcurate.store.lmdbs import COUNT_KEY, Reader, image_key, parse_count
+from stcurate.store.lmdbs import Reader, image_key
 from stcurate.store.manifest import REASONS
 from stcurate.store.sample_table import Dataset, as_build, foreign_table
 from stcurate.store.sets import find_sets
@@ -104,7 +103,7 @@ def stats(path: Dataset = None) -> Stats:
 
 def _foreign_stats(root: Path) -> Stats:
     found = find_sets(root)
-    counts = [_count(stored.path) for stored in found]
+    counts = [len(Reader(stored.path)) for stored in found]
     step = max(sum(counts) // _MEASURED, 1)
     sizes = []
     for stored, count in zip(found, counts, strict=True):
@@ -129,13 +128,6 @@ def _foreign_stats(root: Path) -> Stats:
         notes=[f"Sizes are those of {len(sizes):,} images, evenly spread."] if step > 1 else [],
         **_contents(labels.to_pandas(), pd.DataFrame(sizes, columns=["width", "height"])),
     )
-
-
-def _count(path: Path) -> int:
-    with Reader(path) as reader:
-        if (count := parse_count(reader.get(COUNT_KEY))) is None or count > reader.entries:
-            raise StcurateError(f"{path}: num-samples is missing or wrong. Run `stcurate check` on it.")
-        return count
 
 
 def _contents(labels: "pd.Series[str]", sizes: pd.DataFrame) -> dict[str, Any]:

@@ -32,7 +32,8 @@ class Images(Protocol):
 def _stamp(status: os.stat_result) -> int:
     if not stat.S_ISREG(status.st_mode):
         return MISSING
-    return (status.st_mtime_ns * 1_000_003 + status.st_ctime_ns * 10_007 + status.st_size) % (2**64 - 59) + 1
+    times = status.st_mtime_ns * 1_000_003 + status.st_ctime_ns * 10_007
+    return (times + status.st_ino * 1_000_000_007 + status.st_size) % (2**64 - 59) + 1
 
 
 class Files:

@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 
 from stcurate import progress
 from stcurate.errors import StcurateError
-from stcurate.store import unchecked
 from stcurate.store.builds import Build, is_build, open_build
 from stcurate.store.lmdbs import Reader
 from stcurate.store.sets import StoredSet
@@ -85,12 +84,12 @@ def foreign_table(sets: Sequence[StoredSet]) -> pa.Table:
     with progress.bar("Reading labels", None, "labels") as advance:
         for stored in sets:
             with Reader(stored.path) as reader:
-                count = unchecked.usable_count(reader)
+                count = reader.usable_count()
                 for start in range(1, count + 1, _CHUNK):
-                    raw = unchecked.raw_labels(reader, start, min(start + _CHUNK, count + 1))
+                    raw = reader.raw_labels(start, min(start + _CHUNK, count + 1))
                     index = pa.array(np.arange(start, start + len(raw)), pa.int64())
                     columns = [
-                        pc.binary_join_element_wise(unchecked.title(stored), index.cast(text), "#"),
+                        pc.binary_join_element_wise(stored.title, index.cast(text), "#"),
                         pa.repeat(pa.scalar(stored.split, text), len(raw)),
                         pa.repeat(stored.name, len(raw)),
                         index,

@@ -65,7 +65,7 @@ def split_of_image_folders(folders: Iterable[str]) -> str | None:
 
 
 def split_of_input(folder: Path) -> str | None:
-    """Return the split of a folder that the user named. `shop_test` states one; `test_run` and `dev` do not."""
+    """Return the split of the user's folder. `shop_test` states one; `test_run` and `dev` do not."""
     for at in (folder, *folder.parents):
         split, dataset = stated_split(PurePath(at.name)), folder_dataset_name(at)
         clear = "dev" not in _words(at.name.lower()) and (not dataset or _ends_in_split(at.name))
@@ -88,7 +88,7 @@ def split_of_lmdb(root: Path, relative: PurePath, name: str) -> str | None:
 
 
 def benchmark_of(name: str, lmdb: Path) -> str | None:
-    """Return the benchmark that an LMDB is, by its name and its count. `SVT` with 647 samples is `svt-647`."""
+    """Return the benchmark that an LMDB is, by name and count. `SVT` with 647 samples is `svt-647`."""
     name = name.lower().replace("_", "-")
     candidates = [known for known in _BENCHMARKS if name in (known, known.partition("-")[0])]
     if not candidates:
@@ -115,7 +115,7 @@ def dataset_name(name: str) -> str:
 
 
 def folder_dataset_name(folder: PurePath) -> str:
-    """Return a folder's `dataset_name`. A vague name inside a split's folder, as in `train/images`, is none."""
+    """Return a folder's `dataset_name`. A vague name below a split, as in `train/images`, is none."""
     name = dataset_name(path_text(folder.name))
     if VAGUE_NAME.fullmatch(name) and split_of_image_folders([folder.parent.name]):
         return ""
@@ -138,7 +138,7 @@ def _ends_in_split(name: str) -> bool:
 
 
 def _has_counterpart(folder: Path) -> bool:
-    """Tell whether a neighbour has this folder's name but for the split, as `train_shop` beside `test_shop`."""
+    """Tell whether a neighbour differs only in its split, as `train_shop` does from `test_shop`."""
     dataset = dataset_name(path_text(folder.name))
     others = (other.name for other in folder.parent.iterdir() if other != folder)
     return any(stated_split(PurePath(name)) for name in others if dataset_name(path_text(name)) == dataset)

@@ -13,40 +13,16 @@ from stcurate import images
 from stcurate.errors import StcurateError
 from stcurate.store.builds import Build, is_build, open_build
 from stcurate.store.lmdbs import Reader
-from stcurate.store.sets import StoredSet, find_sets
+from stcurate.store.sets import StoredSet, assigned_sets
 
 Data = Build | Path | str | None
 
 RUNS = Path("data/runs")
-# Baek's total pools these six. Other variants overlap them, and further test sets would change it.
-PAPER_SETS = ("iiit5k-3000", "svt-647", "ic13-1015", "ic15-2077", "svtp-645", "cute80-288")
-_BENCHMARKS = (*PAPER_SETS, "ic03-860", "ic03-867", "ic13-857", "ic15-1811")
 
 
 def folder_of(data: Data) -> Path:
     """With no path, the only build in `data/builds` is meant."""
     return Path(data) if isinstance(data, str | Path) else open_build(data).folder
-
-
-def sets_in(folder: Path) -> list[StoredSet]:
-    """An LMDB whose path states no split is for training."""
-    return [stored._replace(split=stored.split or "train") for stored in find_sets(folder)]
-
-
-def counted(reader: Reader) -> int:
-    """`num-samples`, where memory can safely be set aside by it."""
-    if (count := len(reader)) > reader.entries:
-        raise StcurateError(
-            f"{reader.path}: num-samples is {count:,}, more than it holds. `stcurate check` lists all faults."
-        )
-    return count
-
-
-def benchmark(stored: StoredSet) -> str | None:
-    """The benchmark that a set is, by its name and its count: `SVT` with 647 samples is `svt-647`."""
-    name = stored.name.lower().replace("_", "-")
-    named = (known for known in _BENCHMARKS if name in (known, known.partition("-")[0]))
-    return next((known for known in named if known.endswith(f"-{len(Reader(stored.path))}")), None)
 
 
 def select(found: Sequence[StoredSet], split: str, names: Iterable[str] | str = ()) -> list[StoredSet]:
@@ -96,7 +72,7 @@ class CropDataset(Dataset[tuple[Any, str]]):
         sets: Iterable[str] | str = (),
         transform: Callable[[Image.Image], Any] | None = None,
     ) -> None:
-        found = sets_in(folder_of(data))
+        found = assigned_sets(folder_of(data))
         self.sets = select(found, split or main_split(found, "train"), sets)
         self.transform = transform
         self._readers = [Reader(stored.path) for stored in self.sets]

@@ -12,19 +12,12 @@ from rapidfuzz.distance import Levenshtein
 from stcurate import progress
 from stcurate.errors import StcurateError, unknown
 from stcurate.networks import hardware
+from stcurate.store.sets import assigned_sets
+from stcurate.store.splits import PAPER_SETS, benchmark_of
 from stcurate.training import batches, checkpoints, scoring
 from stcurate.training import config as plans
 from stcurate.training.augment import Augmented
-from stcurate.training.dataset import (
-    PAPER_SETS,
-    Data,
-    benchmark,
-    folder_of,
-    main_split,
-    sample_ids,
-    select,
-    sets_in,
-)
+from stcurate.training.dataset import Data, folder_of, main_split, sample_ids, select
 from stcurate.training.models import Recogniser
 from stcurate.training.selection import Subset
 
@@ -84,12 +77,14 @@ def eval(
     if protocol not in scoring.PROTOCOLS:
         raise unknown("protocol", protocol, scoring.PROTOCOLS)
     folder = folder_of(about.data if data is None and Path(about.data).exists() else data)
-    found = sets_in(folder)
+    found = assigned_sets(folder)
     split = split or main_split(found, "test", "val")
     chosen = [Subset.all_of(stored) for stored in select(found, split, sets)]
     if not any(chosen):
         raise StcurateError(f"{chosen[0].stored.path}: holds no samples to score. Name other data.")
-    names = {samples.stored.name: benchmark(samples.stored) for samples in chosen}
+    names = {
+        samples.stored.name: benchmark_of(samples.stored.name, samples.stored.path) for samples in chosen
+    }
     chosen.sort(key=lambda s: (*PAPER_SETS, names[s.stored.name]).index(names[s.stored.name]))
     if split in ("train", "val") and folder.resolve() == Path(about.data):
         progress.say(

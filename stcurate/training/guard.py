@@ -13,7 +13,6 @@ from stcurate.matching.samples import BENCHMARK, RANKS, Samples
 from stcurate.matching.stored import StoredImages, fingerprint_stored
 from stcurate.store.lmdbs import Reader
 from stcurate.store.sets import StoredSet
-from stcurate.training.dataset import counted
 
 SAMPLED = 200  # of each set
 MAX_SHARE = 0.25  # a few leaks are `check`'s business; this much is a copy
@@ -36,7 +35,7 @@ def refuse_benchmarks(validation: Sequence[StoredSet], tests: Sequence[StoredSet
         return
     sets = [*tests, *validation]
     readers = [Reader(stored.path) for stored in sets]
-    counts = [counted(reader) for reader in readers]
+    counts = [len(reader) for reader in readers]
     labels = [r.label(i + 1) for r, count in zip(readers, counts, strict=True) for i in range(count)]
     owner = np.repeat(np.arange(len(sets)), counts)
     is_test, words = owner < len(tests), fold_labels(labels)[0]

@@ -15,11 +15,11 @@ from stcurate import progress
 from stcurate.errors import StcurateError, unknown
 from stcurate.store.builds import is_build, open_build
 from stcurate.store.lmdbs import Reader
-from stcurate.store.sets import StoredSet, find_sets
+from stcurate.store.sets import StoredSet, assigned_sets
 from stcurate.training import guard, scoring
 from stcurate.training.alphabet import Alphabet, frames_needed
 from stcurate.training.config import Protocol, TrainSettings
-from stcurate.training.dataset import benchmark, counted, main_split, select
+from stcurate.training.dataset import main_split, select
 
 SYNTHETIC = ("mjsynth", "synthtext")
 MAX_HELD_OUT = 5000  # per set, where the data has no validation split
@@ -34,7 +34,7 @@ class Subset:
 
     @classmethod
     def all_of(cls, stored: StoredSet) -> "Subset":
-        return cls(stored, np.arange(1, counted(Reader(stored.path)) + 1, dtype=np.int32))
+        return cls(stored, np.arange(1, len(Reader(stored.path)) + 1, dtype=np.int32))
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -66,8 +66,8 @@ class TrainingData:
     """The data of one run."""
 
     def __init__(self, folder: Path, settings: TrainSettings, val: Path | None = None) -> None:
-        self.settings, self.found = settings, _sets(folder)
-        others = _sets(val) if val else []
+        self.settings, self.found = settings, assigned_sets(folder)
+        others = assigned_sets(val) if val else []
         named = select(others, main_split(others, "val")) if val else []
         self.split = main_split(self.found, "train")
         if tests := self.found if self.split == "test" else [s for s in named if s.split == "test"]:
@@ -176,11 +176,6 @@ class TrainingData:
                 "Most labels have characters outside the paper's set. Add --set charset=build to learn them."
             )
         return reports
-
-
-def _sets(folder: Path) -> list[StoredSet]:
-    """An LMDB whose path states no split is for training, unless it is a benchmark."""
-    return [s._replace(split=s.split or ("test" if benchmark(s) else "train")) for s in find_sets(folder)]
 
 
 def _screened(

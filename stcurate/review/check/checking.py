@@ -119,9 +119,7 @@ def _inspections_of(build: Build) -> list[Inspection]:
 
 
 def _foreign_inspections(root: Path) -> list[Inspection]:
-    return [
-        Inspection(s, BENCHMARK if s.split == "test" else RANKS[s.split or "train"]) for s in find_sets(root)
-    ]
+    return [Inspection(s, BENCHMARK if s.split == "test" else RANKS[s.used_as]) for s in find_sets(root)]
 
 
 def _was_matched(build: Build) -> bool:

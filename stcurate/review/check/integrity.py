@@ -19,8 +19,7 @@ from stcurate.limits import MAX_EXAMPLES
 from stcurate.matching.samples import RANKS
 from stcurate.review.check.findings import LONG_LABEL, Example, Finding, finding
 from stcurate.review.check.scan import Flaw, Span, scan
-from stcurate.store import unchecked
-from stcurate.store.lmdbs import COUNT_KEY, Reader, image_key, label_key, parse_count
+from stcurate.store.lmdbs import COUNT_KEY, Reader, image_key, label_key
 from stcurate.store.sample_table import true_rows
 from stcurate.store.sets import StoredSet
 
@@ -48,7 +47,7 @@ class Inspection:
 
     @property
     def title(self) -> str:
-        return unchecked.title(self.stored)
+        return self.stored.title
 
     @property
     def labelled(self) -> bool:
@@ -79,7 +78,8 @@ def check_structure(inspection: Inspection) -> None:
     """Find how many samples there should be, and the keys that lie outside them."""
     try:
         reader = Reader(inspection.stored.path)
-        stated, inspection.count = parse_count(raw := reader.get(COUNT_KEY)), unchecked.usable_count(reader)
+        stated, inspection.count = reader.stated_count(), reader.usable_count()
+        raw = reader.get(COUNT_KEY)
         if raw is None:
             first = [repr(key[:40]) for key in islice(reader.keys(), 3)]
             held = (
@@ -96,7 +96,7 @@ def check_structure(inspection: Inspection) -> None:
             inspection.add_whole(
                 "count_wrong", f"it is {stated:,}, and there are {inspection.count:,} keys in all"
             )
-        strays = unchecked.stray_keys(reader, inspection.count)
+        strays = reader.stray_keys(inspection.count)
         if listed := [Example(key.decode(errors="backslashreplace")) for key in islice(strays, MAX_EXAMPLES)]:
             inspection.add("stray_record", len(listed) + sum(1 for _ in strays), listed)
         if stated == 0:

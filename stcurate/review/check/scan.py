@@ -15,7 +15,6 @@ from xxhash import xxh3_64_intdigest
 from stcurate import images
 from stcurate.errors import StcurateError
 from stcurate.matching.fingerprints import FINGERPRINT_BYTES, fingerprint_crop, thumbnails
-from stcurate.store import unchecked
 from stcurate.store.lmdbs import Reader, image_key
 
 _FLAT = 2  # grey levels between the darkest and the lightest pixel
@@ -80,7 +79,7 @@ def scan(span: Span) -> Scanned:
             for place in faint
             if digests[place] and _is_flat(reader.image(span.start + place))
         )
-        for place, label in enumerate(unchecked.raw_labels(reader, span.start, span.stop)):
+        for place, label in enumerate(reader.raw_labels(span.start, span.stop)):
             try:
                 labels[place] = None if label is None else label.decode()
             except UnicodeDecodeError as error:

@@ -17,7 +17,6 @@ from stcurate.images import Pixels
 from stcurate.store.lmdbs import Reader
 from stcurate.store.sets import StoredSet
 from stcurate.training.check import filters, probe
-from stcurate.training.dataset import counted
 
 CROPS, MIN_CROPS = 16_000, 400  # decoded: in all, and at least for each set
 LABELS, MIN_LABELS = 400_000, 10_000  # put through other trainers' filters, likewise
@@ -74,7 +73,7 @@ def load(sets: Sequence[StoredSet], seed: int) -> list[Source]:
 
 def _sample(source: Source, stored: StoredSet, share: float, rng: Random) -> None:
     reader, split = Reader(stored.path), str(stored.split)
-    size = source.sizes[split] = counted(reader)
+    size = source.sizes[split] = len(reader)
     seen = source.seen[split] = Counter()
     indices = rng.sample(range(1, size + 1), min(size, max(MIN_LABELS, int(share * LABELS))))
     labels = {index: label for index in indices if (label := reader.label(index)) is not None}

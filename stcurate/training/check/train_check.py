@@ -13,10 +13,11 @@ from stcurate import progress
 from stcurate.errors import StcurateError
 from stcurate.networks import hardware
 from stcurate.store.builds import is_build, open_build
+from stcurate.store.sets import assigned_sets
 from stcurate.training.check import evidence, page, probe, sampling, verdicts
 from stcurate.training.check.evidence import Finding
 from stcurate.training.check.results import Suspect, TrainCheck
-from stcurate.training.dataset import RUNS, Data, folder_of, sample_ids, sets_in
+from stcurate.training.dataset import RUNS, Data, folder_of, sample_ids
 
 SUSPECTS = 12  # for each source
 CURVE_STEP = 20
@@ -30,7 +31,7 @@ def train_check(
     The page with the pictures goes to `report`: by default into `data/runs`, never into the data.
     """
     folder = folder_of(data)
-    found = sets_in(folder)
+    found = assigned_sets(folder)
     # Test sets are not trained on, so they are judged only where there is nothing else.
     sets = [s for s in found if s.split in ("train", "val")] or [s for s in found if s.split == "test"]
     if not sets:
