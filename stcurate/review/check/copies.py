@@ -57,4 +57,4 @@ def check_copies(
     for kind, hit in {"leak": leak, "overlap": overlap, "duplicate": copy & ~overlap & ~leak}.items():
         for number in np.unique(owner[hit]).tolist():
             samples = np.flatnonzero(hit & (owner == number))
-            inspections[number].add(kind, len(samples), map(example, samples))
+            inspections[number].add(kind, len(samples), map(example, samples.tolist()))
