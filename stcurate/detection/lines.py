@@ -12,12 +12,14 @@ from stcurate.images import Pixels
 
 Points = NDArray[np.float64]
 
-_GRID = 32  # the detector's coarsest stride
-_LONGEST = 16_384  # OpenCV warps nothing of twice this
-_CORE = 0.3  # where the map counts as text
-_GROWTH = 1.6  # the detector marks a shrunk core; this is DB's ratio for growing it back
+_COARSEST_STRIDE = 32  # of the detector; the sides of its input are multiples of it
+_MAX_SIDE = 16_384  # OpenCV cannot warp an image of twice this
+_TEXT_PROBABILITY = 0.3  # where the map counts as text
+_UNCLIP_RATIO = 1.6  # the detector marks a shrunk core; this is DB's ratio for growing it back
 _MIN_SCORE = 0.3  # fainter lines are not even read
-_MAX_LINES = 3000
+_MAX_LINES = 3000  # in one photo
+_VERTICAL_ASPECT = 1.5  # a line this much taller than wide runs up or down
+_AREA_SHRINK = 1.5  # shrinking by more than this averages pixels, to avoid aliasing
 
 
 class Line(NamedTuple):
@@ -33,44 +35,44 @@ class Line(NamedTuple):
         return math.hypot(*self.along), math.hypot(*self.down)
 
     @property
-    def stands(self) -> bool:
-        """It runs up or down the photo."""
+    def is_vertical(self) -> bool:
         length, height = self.size
-        return height > 1.5 * length
+        return height > _VERTICAL_ASPECT * length
 
     def outline(self, start: float, end: float, inset: float) -> list[float]:
-        """The corners of a stretch of it, clockwise from the top left."""
+        """Return the corners of the part from `start` to `end` along it, clockwise from the top left."""
         corners = np.array([[start, inset], [end, inset], [end, 1 - inset], [start, 1 - inset]])
         flat: list[float] = (self.origin + corners @ [self.along, self.down]).round(1).ravel().tolist()
         return flat
 
 
 def input_size(width: int, height: int, short_side: int, max_pixels: int) -> tuple[int, int]:
-    """Small photos are enlarged to `short_side`, and none beyond `max_pixels`."""
+    """Return the detector's input size: at least `short_side` each way, unless that passes `max_pixels`."""
     scale = min(
         max(short_side / min(width, height), 1),
         math.sqrt(max_pixels / (width * height)),
-        _LONGEST / max(width, height),
+        _MAX_SIDE / max(width, height),
     )
-    across, down = (max(round(side * scale / _GRID), 1) * _GRID for side in (width, height))
+    across, down = (max(round(side * scale / _COARSEST_STRIDE), 1) * _COARSEST_STRIDE for side in (width, height))
     return across, down
 
 
 def resized(pixels: Pixels, size: tuple[int, int]) -> Pixels:
-    shrinking = size[0] * 1.5 < pixels.shape[1]
+    shrinking = size[0] * _AREA_SHRINK < pixels.shape[1]
     return np.asarray(
         cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
     )
 
 
 def find_lines(text_map: Pixels, size: tuple[int, int]) -> list[Line]:
-    """The lines, from the top down, in a photo of `size`."""
-    lines = sorted(_lines(text_map, np.divide(size, text_map.shape[::-1])), key=lambda line: -line.score)
-    return sorted(lines[:_MAX_LINES], key=lambda line: line.origin.tolist()[::-1])
+    """Return the lines of a map from the top down, in the coordinates of a photo of `size`."""
+    scale = np.divide(size, text_map.shape[::-1])
+    best_first = sorted(_lines(text_map, scale), key=lambda line: -line.score)
+    return sorted(best_first[:_MAX_LINES], key=lambda line: (line.origin[1], line.origin[0]))
 
 
 def _lines(text_map: Pixels, scale: Points) -> Iterator[Line]:
-    _, cores = cv2.threshold(text_map, _CORE * 255, 1, cv2.THRESH_BINARY)
+    _, cores = cv2.threshold(text_map, _TEXT_PROBABILITY * 255, 1, cv2.THRESH_BINARY)
     for contour in cv2.findContours(cores, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
         (x, y), (length, height), degrees = cv2.minAreaRect(contour)
         if min(length, height) < 2:
@@ -83,7 +85,7 @@ def _lines(text_map: Pixels, scale: Points) -> Iterator[Line]:
         turns = round(degrees / 90)  # make the more level side the one along which the text runs
         angle = math.radians(degrees - 90 * turns)
         length, height = (height + 1, length + 1) if turns % 2 else (length + 1, height + 1)
-        growth = _GROWTH * length * height / (length + height)
+        growth = _UNCLIP_RATIO * length * height / (length + height)
         along = np.array([math.cos(angle), math.sin(angle)]) * (length + growth)
         below = np.array([-math.sin(angle), math.cos(angle)]) * (height + growth)
         origin = np.array([x, y]) + 0.5 - (along + below) / 2
@@ -91,10 +93,10 @@ def _lines(text_map: Pixels, scale: Points) -> Iterator[Line]:
 
 
 def straightened(pixels: Pixels, line: Line, photo_size: tuple[int, int]) -> Pixels:
-    """The line as a level image. `pixels` may be a smaller copy of the photo."""
+    """Cut a line out as a level image. `pixels` may be a smaller copy of the photo."""
     scale = np.divide(pixels.shape[1::-1], photo_size)
     line = Line(line.origin * scale, line.along * scale, line.down * scale, line.score)
-    size = [min(max(round(side), 1), _LONGEST) for side in line.size]
+    size = [min(max(round(side), 1), _MAX_SIDE) for side in line.size]
     steps = np.stack([line.along, line.down], axis=1) / size
     # Outlines run along the edges of pixels, and OpenCV counts from their centres.
     warp = np.column_stack([steps, line.origin + steps.sum(axis=1) / 2 - 0.5])

@@ -3,7 +3,6 @@
 Threads decode photos and trace lines a window ahead of the networks, so a GPU does not wait for them.
 """
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -16,118 +15,137 @@ import msgspec
 
 from stcurate import images
 from stcurate.detection import lines
-from stcurate.detection.words import Frames, Word, legibility, split_line, to_strip, turned, unread
-from stcurate.detection.workers import Model
+from stcurate.detection.words import Word, line_confidence, split_line, unread_word
+from stcurate.networks.strips import Frames, to_strip, upside_down
+from stcurate.networks.workers import NetworkSpec
 from stcurate.engine import in_order
 from stcurate.images import Pixels
 from stcurate.store.containers import MISSING, Files
+from stcurate.store.files import write_bytes
 
 T = TypeVar("T")
 U = TypeVar("U")
 
 _WINDOW = 32  # photos among which a GPU's batches are formed
-_SMALLEST = 8  # pixels; a dead link often answers with an image of one
-_GUESSED, _CLEAR = 0.5, 0.97  # between these confidences a line is doubtful
+_MIN_SIDE = 8  # pixels; a dead link often answers with an image of one
+# Between these two confidences a line is doubtful, and is also read upside down.
+_GUESSED, _CLEAR = 0.5, 0.97
+_UPSIDE_DOWN_MARGIN = 0.02  # by which that reading must be the more confident
 
 
-class Photo(msgspec.Struct, array_like=True, gc=False):
+class PhotoWords(msgspec.Struct, array_like=True, gc=False):
     image: str
     stamp: int
     fault: str | None
     words: msgspec.Raw  # a list of `Word`, left packed until it is needed
 
 
-class Shard(NamedTuple):
+class PhotoShard(NamedTuple):
     root: Path
     upright: bool
     images: list[str]
-    detector: Model
-    recogniser: Model
+    detector: NetworkSpec
+    recogniser: NetworkSpec
     short_side: int
     max_pixels: int
     threads: int
-    file: Path  # receives a list of `Photo`
+    file: Path  # receives a list of `PhotoWords`
+
+
+class _CutLine(NamedTuple):
+    line: lines.Line
+    strip: Pixels
+    width: int  # of the line in its strip
 
 
 @dataclass
-class _Work:
+class _PhotoInProgress:
     image: str
     stamp: int
     fault: str | None = None
     size: tuple[int, int] = (0, 0)
     pixels: Pixels | None = None  # what lines are cut from: the photo, or the detector's input if smaller
-    view: Pixels | None = None  # the detector's input, and then its map
-    readable: list[tuple[lines.Line, Pixels, int]] = field(default_factory=list)
+    detector_input: Pixels | None = None
+    text_map: Pixels | None = None
+    cut_lines: list[_CutLine] = field(default_factory=list)
     words: list[Word] = field(default_factory=list)
 
 
-def run_shard(shard: Shard) -> None:
-    from stcurate.detection import models
+def detect_shard(shard: PhotoShard) -> None:
+    from stcurate.networks.pretrained import load_detector, load_recogniser
 
-    detector, recogniser = models.detector(*shard.detector), models.recogniser(*shard.recogniser)
+    detector, recogniser = load_detector(shard.detector), load_recogniser(shard.recogniser)
     window = _WINDOW if detector.batch_pixels else 1
 
-    def mapped(works: Iterator[_Work]) -> Iterator[_Work]:
-        for batch in _windows(works, window):
-            views = [(work, work.view) for work in batch if work.view is not None]
-            for (work, _), text_map in zip(views, detector.outputs([view for _, view in views]), strict=True):
-                work.view = text_map
+    def with_maps(photos: Iterator[_PhotoInProgress]) -> Iterator[_PhotoInProgress]:
+        for batch in _batches(photos, window):
+            inputs = [photo.detector_input for photo in batch if photo.detector_input is not None]
+            usable = [photo for photo in batch if photo.detector_input is not None]
+            for photo, text_map in zip(usable, detector.outputs(inputs), strict=True):
+                photo.detector_input, photo.text_map = None, text_map
             yield from batch
 
-    photos = []
+    results = []
     with ThreadPoolExecutor(shard.threads) as threads:
-        loaded = _ahead(threads, partial(_load, shard), shard.images, window)
-        for batch in _windows(_ahead(threads, _trace, mapped(loaded), window), window):
-            _read(recogniser.frames, batch)
-            photos += [
-                Photo(work.image, work.stamp, work.fault, msgspec.Raw(msgspec.msgpack.encode(work.words)))
-                for work in batch
+        decoded = _ahead(threads, partial(_decode, shard), shard.images, window)
+        for batch in _batches(_ahead(threads, _cut_lines, with_maps(decoded), window), window):
+            _read_lines(recogniser.frames, batch)
+            results += [
+                PhotoWords(photo.image, photo.stamp, photo.fault, msgspec.Raw(msgspec.msgpack.encode(photo.words)))
+                for photo in batch
             ]
-    draft = shard.file.with_suffix(f".{os.getpid()}.tmp")
-    draft.write_bytes(msgspec.msgpack.encode(photos))
-    draft.replace(shard.file)
+    write_bytes(shard.file, msgspec.msgpack.encode(results), durable=False)
 
 
-def _windows(items: Iterator[T], size: int) -> Iterator[list[T]]:
-    return iter(lambda: list(islice(items, size)), [])
+def _batches(items: Iterator[T], size: int) -> Iterator[list[T]]:
+    while batch := list(islice(items, size)):
+        yield batch
 
 
 def _ahead(threads: Executor, function: Callable[[T], U], items: Iterable[T], count: int) -> Iterator[U]:
+    """Map `function` over `items` in threads, at most `count` items ahead of the consumer."""
     return in_order(lambda item: threads.submit(function, item), Future.result, items, count + 1)
 
 
-def _load(shard: Shard, image: str) -> _Work:
+def _decode(shard: PhotoShard, image: str) -> _PhotoInProgress:
     data, stamp = Files(shard.root).read(image.encode())
     try:
         pixels = images.decode(data, upright=shard.upright).pixels
     except images.UnreadableImageError:
-        return _Work(image, stamp, "image_missing" if stamp == MISSING else "image_unreadable")
+        return _PhotoInProgress(image, stamp, "image_missing" if stamp == MISSING else "image_unreadable")
     height, width, _ = pixels.shape
-    if min(width, height) < _SMALLEST:
-        return _Work(image, stamp)
-    view = lines.resized(pixels, lines.input_size(width, height, shard.short_side, shard.max_pixels))
-    return _Work(image, stamp, None, (width, height), min(pixels, view, key=lambda each: each.size), view)
+    if min(width, height) < _MIN_SIDE:
+        return _PhotoInProgress(image, stamp)
+    resized = lines.resized(pixels, lines.input_size(width, height, shard.short_side, shard.max_pixels))
+    smaller = resized if resized.size < pixels.size else pixels
+    return _PhotoInProgress(image, stamp, size=(width, height), pixels=smaller, detector_input=resized)
 
 
-def _trace(work: _Work) -> _Work:
-    if work.pixels is not None and work.view is not None:
-        for line in lines.find_lines(work.view, work.size):
-            if line.stands:
-                work.words.append(unread(line))
+def _cut_lines(photo: _PhotoInProgress) -> _PhotoInProgress:
+    if photo.pixels is not None and photo.text_map is not None:
+        for line in lines.find_lines(photo.text_map, photo.size):
+            if line.is_vertical:
+                photo.words.append(unread_word(line))
             else:
-                work.readable.append((line, *to_strip(lines.straightened(work.pixels, line, work.size))))
-    work.pixels = work.view = None
-    return work
+                strip, width = to_strip(lines.straightened(photo.pixels, line, photo.size))
+                photo.cut_lines.append(_CutLine(line, strip, width))
+    photo.pixels = photo.text_map = None
+    return photo
 
 
-def _read(recognise: Callable[[list[Pixels]], list[Frames]], batch: list[_Work]) -> None:
-    """The recogniser half reads text that is upside down, so a doubtful line is tried the other way up."""
-    found = [(work, *readable) for work in batch for readable in work.readable]
-    frames = recognise([strip for _, _, strip, _ in found])
-    doubts = {at: sure for at, sure in enumerate(map(legibility, frames)) if _GUESSED < sure < _CLEAR}
-    again = map(legibility, recognise([turned(*found[at][2:]) for at in doubts]))
-    wrong = {at for at, sure in zip(doubts, again, strict=True) if sure > max(_CLEAR, doubts[at] + 0.02)}
-    for at, (work, line, _, width) in enumerate(found):
-        for word in split_line(line, width, frames[at]):
-            word.upside_down = at in wrong
-            work.words.append(word)
+def _read_lines(recognise: Callable[[list[Pixels]], list[Frames]], batch: list[_PhotoInProgress]) -> None:
+    """Read each photo's lines, and add their words to it."""
+    cut_lines = [(photo, cut) for photo in batch for cut in photo.cut_lines]
+    frames = recognise([cut.strip for _, cut in cut_lines])
+
+    # The recogniser half reads text that is upside down, so a doubtful line is tried the other way up.
+    confidences = [line_confidence(each) for each in frames]
+    doubtful = {at: cut for at, (_, cut) in enumerate(cut_lines) if _GUESSED < confidences[at] < _CLEAR}
+    turned_frames = recognise([upside_down(cut.strip, cut.width) for cut in doubtful.values()])
+    turned = dict(zip(doubtful, map(line_confidence, turned_frames), strict=True))
+
+    for at, (photo, cut) in enumerate(cut_lines):
+        is_upside_down = turned.get(at, 0) > max(_CLEAR, confidences[at] + _UPSIDE_DOWN_MARGIN)
+        for word in split_line(cut.line, cut.width, frames[at]):
+            word.upside_down = is_upside_down
+            photo.words.append(word)

@@ -29,13 +29,12 @@ def _unsupported(what: str) -> StcurateError:
 
 
 def _padded(x: Tensor, kernel: Ints, options: dict[str, Any], fill: float = 0) -> tuple[Tensor, list[int]]:
-    """The input, padded here where its two sides differ, and the padding that is left to the operator."""
+    """Return the input and the padding that is left to the operator. Torch's pad both sides alike."""
     pads, mode = options.get("pads", [0] * 4), options.get("auto_pad", b"NOTSET")
     if mode in (b"SAME_UPPER", b"SAME_LOWER"):
-        sides = zip(
-            x.shape[2:], kernel, *(options.get(o, (1, 1)) for o in ("strides", "dilations")), strict=True
-        )
-        totals = [max((k - 1) * gap - (size - 1) % stride, 0) for size, k, stride, gap in sides]
+        strides, dilations = options.get("strides", (1, 1)), options.get("dilations", (1, 1))
+        sides = zip(x.shape[2:], kernel, strides, dilations, strict=True)
+        totals = [max((span - 1) * gap - (size - 1) % stride, 0) for size, span, stride, gap in sides]
         less, more = [total // 2 for total in totals], [total - total // 2 for total in totals]
         pads = less + more if mode == b"SAME_UPPER" else more + less
     if pads[:2] == pads[2:]:
@@ -44,7 +43,7 @@ def _padded(x: Tensor, kernel: Ints, options: dict[str, Any], fill: float = 0) -
 
 
 def _conv(x: Tensor, weight: Tensor, bias: Tensor | None = None, **options: Any) -> Tensor:
-    """`activation` is not ONNX's: the graph fuses it in."""
+    """Convolve, and apply the `activation` that the graph fused in, which is not an option of ONNX's."""
     x, pads = _padded(x, weight.shape[2:], options)
     strides, dilations = options.get("strides", [1, 1]), options.get("dilations", [1, 1])
     groups, activation = options.get("group", 1), options.get("activation")

@@ -15,7 +15,7 @@ from stcurate.networks.operators import OPERATORS
 Runner = Callable[[Tensor], Tensor]
 
 
-def runner(model: onnx.ModelProto, path: Path, device: torch.device, dtype: torch.dtype) -> Runner:
+def make_runner(model: onnx.ModelProto, path: Path, device: torch.device, dtype: torch.dtype) -> Runner:
     """On a CPU, torch is the faster in bfloat16, and onnxruntime in float32."""
     graph = Graph(model, path)  # also refuses, on every machine, what could not run on a GPU
     if device.type == "cpu" and dtype == torch.float32:
@@ -35,17 +35,17 @@ class TorchRunner:
                     constant = constant.to(device, dtype, memory_format=layout)
                 self.constants[name] = constant
         self.calls = [partial(OPERATORS[step.operator], **step.options) for step in self.steps]
-        last_use = {name: at for at, step in enumerate(self.steps) for name in step.inputs}
-        self.spent = [{n for n in step.inputs if last_use[n] == at} for at, step in enumerate(self.steps)]
+        last_user = {name: step for step in self.steps for name in step.inputs}
+        self.freed = [{name for name in step.inputs if last_user[name] is step} for step in self.steps]
 
     def __call__(self, images: Tensor) -> Tensor:
         values = self.constants | {self.input: images}
-        for step, call, spent in zip(self.steps, self.calls, self.spent, strict=True):
+        for step, call, freed in zip(self.steps, self.calls, self.freed, strict=True):
             inputs = [values[name] for name in step.inputs]
             if step.output == self.output and step.operator in ("Sigmoid", "Softmax"):
                 inputs = [x.float() for x in inputs if x is not None]  # probabilities keep their digits
             values[step.output] = result = call(*inputs)
-            for name in spent:
+            for name in freed:
                 del values[name]
         return result
 

@@ -1,4 +1,4 @@
-"""The two models: from a folder that the user names, or else from the Hugging Face hub."""
+"""Finding the pretrained detector and recogniser: in the user's folder, or else on the Hugging Face hub."""
 
 import hashlib
 import os
@@ -14,19 +14,19 @@ VARIABLE = "STCURATE_WEIGHTS"
 CONFIG_FILE = "inference.yml"  # beside the recogniser; it lists the characters
 
 
-class Release(NamedTuple):
+class PublishedModel(NamedTuple):
     repository: str
     revision: str
     sha256: str
 
 
-RELEASES: dict[Kind, Release] = {
-    "det": Release(
+PUBLISHED: dict[Kind, PublishedModel] = {
+    "det": PublishedModel(
         "PaddlePaddle/PP-OCRv6_small_det_onnx",
         "28fe5895c24fd108c19eb3e8479f4ab385fbfc62",
         "d73e0058b7a8086bbd57f3d10b8bcd4ff95363f67e06e2762b5e814fe9c9410e",
     ),
-    "rec": Release(
+    "rec": PublishedModel(
         "PaddlePaddle/PP-OCRv6_small_rec_onnx",
         "b8f84f0b80c529de40b4fbb3544b84fa7233a513",
         "5435fd747c9e0efe15a96d0b378d5bd157e9492ed8fd80edf08f30d02fa24634",
@@ -35,8 +35,10 @@ RELEASES: dict[Kind, Release] = {
 
 
 def find_model(kind: Kind, folder: Path | str | None) -> Path:
+    """Return the ONNX file of the detector (`det`) or the recogniser (`rec`)."""
     folder = folder or os.environ.get(VARIABLE)
-    return (_in_folder(kind, Path(folder).expanduser()) if folder else _from_hub(kind)).absolute()
+    file = _in_folder(kind, Path(folder).expanduser()) if folder else _from_hub(kind)
+    return file.absolute()
 
 
 def _in_folder(kind: Kind, root: Path) -> Path:
@@ -49,7 +51,8 @@ def _in_folder(kind: Kind, root: Path) -> Path:
         raise MissingDataError(f"{root} holds several '{kind}' models: {found[0]} and {found[1]}. Keep one.")
     if not found:
         why = f"holds no .onnx file with '{kind}' in its path" if root.is_dir() else "is not a folder"
-        raise MissingDataError(f"{root}, given for the weights, {why}. Fill it with:\n{_commands(root)}")
+        commands = _download_commands(root)
+        raise MissingDataError(f"{root}, given for the weights, {why}. Fill it with:\n{commands}")
     return found[0]
 
 
@@ -57,7 +60,7 @@ def _from_hub(kind: Kind) -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import hf_hub_download
 
-    repository, revision, sha256 = RELEASES[kind]
+    repository, revision, sha256 = PUBLISHED[kind]
     try:
         file = Path(hf_hub_download(repository, "inference.onnx", revision=revision))
         if kind == "rec":
@@ -65,7 +68,7 @@ def _from_hub(kind: Kind) -> Path:
     except Exception as error:  # its HTTP client's errors come through, and share no base with its own
         raise MissingDataError(
             f"{repository} could not be downloaded from the Hugging Face hub ({type(error).__name__}). "
-            f"Where the hub can be reached, run:\n{_commands(Path('weights'))}\n"
+            f"Where the hub can be reached, run:\n{_download_commands(Path('weights'))}\n"
             f"Then bring that folder here, and set {VARIABLE}=weights."
         ) from error
     if hashlib.sha256(file.read_bytes()).hexdigest() != sha256:
@@ -76,8 +79,8 @@ def _from_hub(kind: Kind) -> Path:
     return file
 
 
-def _commands(folder: Path) -> str:
+def _download_commands(folder: Path) -> str:
     return "\n".join(
-        f'  hf download {release.repository} --revision {release.revision} --local-dir "{folder / kind}"'
-        for kind, release in RELEASES.items()
+        f'  hf download {model.repository} --revision {model.revision} --local-dir "{folder / kind}"'
+        for kind, model in PUBLISHED.items()
     )

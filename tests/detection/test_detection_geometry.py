@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stcurate.detection.lines import Line, find_lines, input_size, straightened
-from stcurate.detection.words import STRIDE, Frames, read_words, spelt, split_line, to_strip
-from stcurate.detection.workers import Crew
+from stcurate.detection.words import split_line
+from stcurate.networks.strips import STRIDE, Frames, read_words, text_of, to_strip
+from stcurate.networks.workers import NetworkWorkers
 
 
 def frames(text):
@@ -18,7 +19,7 @@ def frames(text):
 
 
 def test_repeats_merge_and_a_plausible_space_parts_words():
-    assert [spelt(word) for word in read_words(frames(" -aa-ab  -c~d- "))] == ["aab", "c", "d"]
+    assert [text_of(word) for word in read_words(frames(" -aa-ab  -c~d- "))] == ["aab", "c", "d"]
 
 
 @given(st.text("ab- ~", min_size=1, max_size=60), st.integers(0, 15))
@@ -28,7 +29,7 @@ def test_words_stay_in_their_line_in_order_and_apart(text, padding):
     words = split_line(line, width, frames(text))
     edges = [x for word in words for x in (word.polygon[0], word.polygon[2])]
     assert [10, *edges, 10 + width] == sorted([10, *edges, 10 + width])
-    assert [word.text for word in words] == ([spelt(word) for word in read_words(frames(text))] or [""])
+    assert [word.text for word in words] == ([text_of(word) for word in read_words(frames(text))] or [""])
 
 
 @given(st.integers(8, 60_000), st.integers(8, 60_000))
@@ -59,8 +60,8 @@ def test_a_tilted_line_comes_out_level_and_the_right_way_up(degrees):
     (line,) = find_lines(text_map, (600, 400))
     assert line.score == pytest.approx(0.9, abs=0.02)
     assert line.origin + (line.along + line.down) / 2 == pytest.approx([301, 201], abs=2)
-    assert line.stands == (abs(degrees) > 45)
-    if not line.stands:
+    assert line.is_vertical == (abs(degrees) > 45)
+    if not line.is_vertical:
         photo[..., 0], photo[:200, :, 1] = np.arange(600) // 3, 255
         level = straightened(photo[::2, ::2].copy(), line, (600, 400)).astype(int)
         middle = level.shape[1] // 2
@@ -72,4 +73,4 @@ def test_a_tilted_line_comes_out_level_and_the_right_way_up(degrees):
 @given(st.integers(0, 20_000), st.integers(1, 64), st.sampled_from([1, 4]))
 def test_shards_cover_every_photo_once(count, workers, threads):
     engine = type("Engine", (), {"workers": workers})
-    assert [at for span in Crew(engine, False, threads).shards(count) for at in span] == list(range(count))
+    assert [at for span in NetworkWorkers(engine, False, threads).shards(count) for at in span] == list(range(count))

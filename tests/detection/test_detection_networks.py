@@ -13,9 +13,10 @@ import yaml
 from onnx import TensorProto, helper, numpy_helper
 
 from stcurate import StcurateError
-from stcurate.detection import models as networks
-from stcurate.detection import photo_worker, workers
-from stcurate.detection.words import Word, read_words, spelt, to_strip
+from stcurate.networks import pretrained, workers
+from stcurate.detection import photo_worker
+from stcurate.detection.words import Word
+from stcurate.networks.strips import read_words, text_of, to_strip
 from stcurate.drawn.lettering import draw_scene, draw_word
 from stcurate.engine import start_engine
 from stcurate.networks.graph import Graph, read_model
@@ -89,12 +90,12 @@ def test_an_unknown_operator_is_refused_by_name():
 
 def read(network, texts):
     strips = [to_strip(np.asarray(draw_word(text, Random(2)).resize((128, 40))))[0] for text in texts]
-    return [spelt([c for word in read_words(frames) for c in word]) for frames in network.frames(strips)]
+    return [text_of([c for word in read_words(frames) for c in word]) for frames in network.frames(strips)]
 
 
 @pytest.mark.parametrize(("fits", "batches"), [(2, [5, 2, 2, 1]), (0, [5, 2, 1, 1, 1, 1, 1])])
 def test_batches_shrink_when_memory_runs_out_and_the_cpu_takes_what_never_fits(models, fits, batches):
-    network, tried = networks.Recogniser(models["rec"], "cpu", "auto"), []
+    network, tried = pretrained.LineRecogniser(models["rec"], "cpu", "auto"), []
     network.batch_pixels, run = network.gpu_pixels, network.run
 
     words = "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling", "MPS backend out of memory"
@@ -112,11 +113,11 @@ def test_batches_shrink_when_memory_runs_out_and_the_cpu_takes_what_never_fits(m
 
 
 def test_characters_come_from_the_file_beside_a_model_that_does_not_list_them(models, tmp_path):
-    characters = networks.Recogniser(models["rec"], "cpu", "auto").characters[1:-1]
+    characters = pretrained.LineRecogniser(models["rec"], "cpu", "auto").characters[1:-1]
     model, file = read_model(models["rec"]), tmp_path / "inference.onnx"
     del model.metadata_props[:]
     file.write_bytes(model.SerializeToString())
-    network = networks.Recogniser(file, "cpu", "auto")
+    network = pretrained.LineRecogniser(file, "cpu", "auto")
     with pytest.raises(StcurateError, match=r"inference\.yml: missing"):
         read(network, TEXTS)
     config = yaml.safe_dump({"PostProcess": {"character_dict": characters}}, allow_unicode=True)
@@ -125,7 +126,7 @@ def test_characters_come_from_the_file_beside_a_model_that_does_not_list_them(mo
 
 
 def test_a_shard_in_batches_and_threads_gives_each_photo_its_own_words(models, tmp_path, monkeypatch):
-    monkeypatch.setattr(networks, "_tune_process", lambda: None)
+    monkeypatch.setattr(pretrained, "_tune_process", lambda: None)
     monkeypatch.setattr(photo_worker, "_WINDOW", 4)
     for number, text in enumerate(TEXTS):
         draw_scene([text], Random(number))[0].resize((320, 128 + number % 2 * 32)).save(
@@ -133,31 +134,31 @@ def test_a_shard_in_batches_and_threads_gives_each_photo_its_own_words(models, t
         )
     (tmp_path / "empty.jpg").touch()
     names = [f"{name}.jpg" for name in (TEXTS[0], "empty", *TEXTS[1:])]
-    both = [workers.Model.at(models[kind], "cpu") for kind in ("det", "rec")]
-    for network in (networks.detector(*both[0]), networks.recogniser(*both[1])):
+    both = [workers.NetworkSpec.at(models[kind], "cpu") for kind in ("det", "rec")]
+    for network in (pretrained.load_detector(both[0]), pretrained.load_recogniser(both[1])):
         monkeypatch.setattr(network, "batch_pixels", network.gpu_pixels)
-    photo_worker.run_shard(photo_worker.Shard(tmp_path, True, names, *both, 128, 10**6, 3, tmp_path / "out"))
-    photos = msgspec.msgpack.decode((tmp_path / "out").read_bytes(), type=list[photo_worker.Photo])
+    photo_worker.detect_shard(photo_worker.PhotoShard(tmp_path, True, names, *both, 128, 10**6, 3, tmp_path / "out"))
+    photos = msgspec.msgpack.decode((tmp_path / "out").read_bytes(), type=list[photo_worker.PhotoWords])
     found = {p.image: [w.text for w in msgspec.msgpack.decode(p.words, type=list[Word])] for p in photos}
     assert found == {f"{text}.jpg": [text] for text in TEXTS} | {"empty.jpg": []}
 
 
 def test_every_visible_gpu_gets_a_process_of_its_own(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
-    monkeypatch.setattr(workers, "_gpus", lambda device: ("cuda", 2))
-    with start_engine(1) as engine, workers.crew(engine, "auto") as team:
-        seen = list(team.map(lambda _: os.environ["CUDA_VISIBLE_DEVICES"], iter(range(4))))
+    monkeypatch.setattr(workers, "_find_gpus", lambda device: ("cuda", 2))
+    with start_engine(1) as engine, workers.network_workers(engine, "auto") as pool:
+        seen = list(pool.map(lambda _: os.environ["CUDA_VISIBLE_DEVICES"], iter(range(4))))
     assert seen == ["3", "5", "3", "5"]
 
 
 def test_a_gpu_that_is_asked_for_and_absent_is_named(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
     with pytest.raises(StcurateError, match="sees no cuda GPU"):
-        networks.gpus("cuda")
+        pretrained.find_gpus("cuda")
 
 
 def test_a_gpu_whose_driver_is_too_old_leaves_the_work_to_the_cpu(models, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)  # NVML sees it, and CUDA cannot use it
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
-    assert networks.Recogniser(models["rec"], "auto", "auto").device == CPU
+    assert pretrained.LineRecogniser(models["rec"], "auto", "auto").device == CPU

@@ -20,31 +20,33 @@ Result = TypeVar("Result")
 
 _PER_GPU = 2  # processes; one computes while the other holds Python's lock
 _MAX_THREADS = 8
-_MAX_SHARD = 256
+_CLUSTER_GPU_THREADS = 4
+_MIN_GPU_SHARD, _MAX_SHARD = 16, 256  # photos
+_SHARDS_PER_WORKER = 3  # into which the remaining work is divided
 
 
 def require_torch(job: str) -> None:
-    """Only workers import these, and that is too late to learn that one is missing."""
+    """Refuse `job` if a library is missing. Only workers import them, which is too late for the message."""
     with needs_extra("torch", job):
         for name in ("torch", "onnx", "onnxruntime", "huggingface_hub", "yaml"):
             if not find_spec(name):
                 raise ModuleNotFoundError(name=name)
 
 
-class Model(NamedTuple):
+class NetworkSpec(NamedTuple):
     """All that a worker needs to load a network."""
 
     path: Path
-    digest: str
+    digest: str  # of the file, so that a worker notices when it changes
     device: str
     precision: str
 
     @classmethod
-    def at(cls, path: Path, device: str = "auto", precision: str = "auto") -> "Model":
+    def at(cls, path: Path, device: str = "auto", precision: str = "auto") -> "NetworkSpec":
         return cls(path, xxh3_64_hexdigest(path.read_bytes()), device, precision)
 
 
-class Crew(NamedTuple):
+class NetworkWorkers(NamedTuple):
     engine: Engine
     gpu: bool
     threads: int  # that decode and post-process beside each network
@@ -53,46 +55,54 @@ class Crew(NamedTuple):
         return self.engine.map(function, tasks, gpu=self.gpu)
 
     def shards(self, count: int, scale: int = 1) -> Iterator[range]:
-        """They shrink towards the end, so that the workers finish together."""
-        start, least = 0, scale * (16 if self.threads > 1 else 1)
+        """Split `count` items into shards that shrink towards the end, so that the workers finish together.
+
+        `scale` is how many items cost about as much as one photo.
+        """
+        smallest = scale * (_MIN_GPU_SHARD if self.threads > 1 else 1)
+        start = 0
         while start < count:
-            size = min(max((count - start) // (3 * self.engine.workers), least), scale * _MAX_SHARD)
-            yield range(start, start := min(start + size, count))
+            share = (count - start) // (_SHARDS_PER_WORKER * self.engine.workers)
+            stop = min(start + min(max(share, smallest), scale * _MAX_SHARD), count)
+            yield range(start, stop)
+            start = stop
 
 
 @contextmanager
-def crew(engine: Engine, device: str) -> Iterator[Crew]:
+def network_workers(engine: Engine, device: str) -> Iterator[NetworkWorkers]:
     if not isinstance(engine, LocalEngine):  # a cluster hands out its own GPUs
-        yield Crew(engine, device != "cpu", 1 if device == "cpu" else 4)
+        on_gpu = device != "cpu"
+        yield NetworkWorkers(engine, on_gpu, _CLUSTER_GPU_THREADS if on_gpu else 1)
         return
     # Asked twice, since a second worker may as well load torch meanwhile. This process never does.
-    (kind, count), _ = engine.map(_gpus, [device] * 2)
+    (kind, count), _ = engine.map(_find_gpus, [device] * 2)
     if not count:
-        yield Crew(engine, False, 1)
+        yield NetworkWorkers(engine, False, 1)
         return
     listed = os.environ.get("CUDA_VISIBLE_DEVICES") if kind == "cuda" else None
     names = listed.split(",")[:count] if listed else [str(number) for number in range(count)]
-    pinned = _PinnedEngine(names * (_PER_GPU if engine.workers >= 2 * _PER_GPU * count else 1))
+    has_cores_to_spare = engine.workers >= 2 * _PER_GPU * count
+    pinned = _PinnedEngine(names * _PER_GPU if has_cores_to_spare else names)
     try:
-        yield Crew(pinned, False, min(max(engine.workers // pinned.workers, 2), _MAX_THREADS))
+        yield NetworkWorkers(pinned, False, min(max(engine.workers // pinned.workers, 2), _MAX_THREADS))
     finally:
         pinned.pool.shutdown(kill_workers=True)  # and so frees the GPUs' memory
 
 
-def _gpus(device: str) -> tuple[str, int]:
-    from stcurate.detection.models import gpus
+def _find_gpus(device: str) -> tuple[str, int]:
+    from stcurate.networks.pretrained import find_gpus
 
-    return gpus(device)
+    return find_gpus(device)
 
 
 class _PinnedEngine(LocalEngine):
-    """Each of its processes sees one GPU, as a task on a cluster does."""
+    """An engine in which each process sees one GPU, as a task on a cluster does."""
 
     def __init__(self, gpus: Sequence[str]) -> None:
-        self.workers, self.pool = len(gpus), _Pools(gpus)
+        self.workers, self.pool = len(gpus), _PinnedPools(gpus)
 
 
-class _Pools:
+class _PinnedPools:
     def __init__(self, gpus: Sequence[str]) -> None:
         self.pools = [loky.ProcessPoolExecutor(1, **pool_options(CUDA_VISIBLE_DEVICES=gpu)) for gpu in gpus]
         self.turns = cycle(self.pools)

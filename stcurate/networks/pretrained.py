@@ -1,4 +1,4 @@
-"""The detector and the recogniser on a device: pixels in, arrays out, in batches of one shape."""
+"""The pretrained detector and recogniser on a device: pixels in, arrays out, in batches of one shape."""
 
 import ctypes
 import os
@@ -15,19 +15,20 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from stcurate.detection.words import Frames
 from stcurate.errors import StcurateError
 from stcurate.images import Pixels
 from stcurate.networks.graph import read_model
 from stcurate.networks.hardware import choose, gpu_counts
-from stcurate.networks.runners import runner
-from stcurate.networks.weights import CONFIG_FILE
+from stcurate.networks.runners import make_runner
+from stcurate.networks import strips
+from stcurate.networks.strips import Frames
+from stcurate.networks.workers import NetworkSpec
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
-def gpus(device: str) -> tuple[str, int]:
-    """The kind of device that the setting means here, and how many GPUs that is."""
+def find_gpus(device: str) -> tuple[str, int]:
+    """Return the kind of device that a `device` setting means on this machine, and its number of GPUs."""
     counts = gpu_counts()
     if device == "auto":
         device = next((kind for kind, count in counts.items() if count), "cpu")
@@ -39,19 +40,20 @@ def gpus(device: str) -> tuple[str, int]:
 
 
 def _is_out_of_memory(error: RuntimeError) -> bool:
-    """Only CUDA's allocator has a class for it. MPS, the driver, cuBLAS and cuDNN say it in words."""
+    """Only CUDA's allocator has an exception class. MPS, the driver, cuBLAS and cuDNN only have messages."""
     signs = "out of memory", "_ALLOC_FAILED", "_ALLOCATION_FAILED"
     return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
 
 
 class Network:
+    role: str  # what messages call it
     rank: int  # of its output
-    mean: Sequence[float] = (0.5, 0.5, 0.5)  # of blue, green and red, the order in which both were trained
-    deviation: Sequence[float] = (0.5, 0.5, 0.5)
+    mean: Sequence[float]  # of blue, green and red, the order in which both were trained
+    deviation: Sequence[float]
     gpu_pixels = 1 << 22  # in one batch, until memory runs out
 
     def __init__(self, path: Path, device: str, precision: str) -> None:
-        hardware = choose(gpus(device)[0], precision, workers=0)
+        hardware = choose(find_gpus(device)[0], precision, workers=0)
         self.path, self.device, self.dtype = path, hardware.device, hardware.dtype
         if (self.device.type, precision) == ("mps", "auto"):
             self.dtype = torch.float16
@@ -60,9 +62,9 @@ class Network:
         model = read_model(path)
         self.metadata = {entry.key: entry.value for entry in model.metadata_props}
         if len(model.graph.output[0].type.tensor_type.shape.dim) not in (0, self.rank):
-            raise StcurateError(f"{path}: not a {type(self).__name__.lower()}. Are the two files swapped?")
+            raise StcurateError(f"{path}: not a {self.role}. Are the two files swapped?")
         try:
-            self.run = runner(model, path, self.device, self.dtype)
+            self.run = make_runner(model, path, self.device, self.dtype)
         except RuntimeError as error:
             if not _is_out_of_memory(error):
                 raise
@@ -79,7 +81,8 @@ class Network:
             while waiting:
                 batch = waiting[: max(self.batch_pixels // (height * width), 1)]
                 pixels = [images[at] for at in batch]
-                if (output := self._if_it_fits(pixels)) is None:
+                output = self._forward_if_it_fits(pixels)
+                if output is None:
                     (torch.mps if self.device.type == "mps" else torch.cuda).empty_cache()
                     if len(batch) > 1:
                         self.batch_pixels = len(batch) // 2 * height * width
@@ -93,7 +96,7 @@ class Network:
     def _on_cpu(self) -> "Network":
         return type(self)(self.path, "cpu", "auto")
 
-    def _if_it_fits(self, images: list[Pixels]) -> NDArray[Any] | None:
+    def _forward_if_it_fits(self, images: list[Pixels]) -> NDArray[Any] | None:
         try:
             return self._forward(images)
         except RuntimeError as error:
@@ -118,13 +121,14 @@ class Network:
         return self._reduced(output).cpu().numpy()
 
     def _reduced(self, output: Tensor) -> Tensor:
-        """The little of the output that has to leave the device."""
+        """Reduce the output to what is needed, so that little has to leave the device."""
         raise NotImplementedError
 
 
-class Detector(Network):
-    """Its outputs are maps of how surely each pixel lies in the core of a line of text, from 0 to 255."""
+class LineDetector(Network):
+    """Each output is a map of the probability, from 0 to 255, that a pixel is in the core of a line."""
 
+    role = "detector"
     rank = 4
     mean, deviation = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
     gpu_pixels = 1 << 24
@@ -133,51 +137,40 @@ class Detector(Network):
         return output[:, 0].mul_(255).round_().to(torch.uint8)
 
 
-class Recogniser(Network):
+class LineRecogniser(Network):
+    role = "recogniser"
     rank = 3
+    mean, deviation = strips.MEAN, strips.DEVIATION
 
     @cached_property
     def characters(self) -> list[str]:
-        """What each class stands for. The first is CTC's blank."""
-        listed = self.metadata.get("character")
-        return ["", *(listed.removesuffix("\n").split("\n") if listed else self._configured()), " "]
+        return strips.read_characters(self.path, self.metadata)
 
-    def frames(self, strips: Sequence[Pixels]) -> list[Frames]:
+    def frames(self, images: Sequence[Pixels]) -> list[Frames]:
         return [
-            Frames([self.characters[number] for number in best.astype(int).tolist()], sureness, space)
-            for best, sureness, space in self.outputs(strips)
+            Frames([self.characters[number] for number in best.astype(int).tolist()], confidence, space)
+            for best, confidence, space in self.outputs(images)
         ]
-
-    def _configured(self) -> list[str]:
-        import yaml
-
-        file = self.path.with_name(CONFIG_FILE)
-        try:  # the base loader keeps every value as text
-            config = yaml.load(file.read_bytes(), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
-            return list(config["PostProcess"]["character_dict"])
-        except (OSError, yaml.YAMLError, KeyError, TypeError):
-            raise StcurateError(
-                f"{file}: missing, or without PostProcess.character_dict. Download it with the recogniser."
-            ) from None
 
     def _reduced(self, output: Tensor) -> Tensor:
         if output.shape[2] != len(self.characters):
             raise StcurateError(f"{self.path}: not a recogniser of the characters that are listed with it.")
-        sureness, best = output.max(2)
-        return torch.stack([best.float(), sureness, output[..., -1]], 1)
+        confidence, best = output.max(2)
+        return torch.stack([best.float(), confidence, output[..., -1]], 1)
 
 
 @lru_cache(maxsize=1)
-def detector(path: Path, _digest: str, device: str, precision: str) -> Detector:
-    """A worker keeps its networks from shard to shard, while their files stay the same."""
+def load_detector(spec: NetworkSpec) -> LineDetector:
+    """Load the detector once in each worker process."""
     _tune_process()
-    return Detector(path, device, precision)
+    return LineDetector(spec.path, spec.device, spec.precision)
 
 
 @lru_cache(maxsize=1)
-def recogniser(path: Path, _digest: str, device: str, precision: str) -> Recogniser:
+def load_recogniser(spec: NetworkSpec) -> LineRecogniser:
+    """Load the recogniser once in each worker process."""
     _tune_process()
-    return Recogniser(path, device, precision)
+    return LineRecogniser(spec.path, spec.device, spec.precision)
 
 
 def _tune_process() -> None:
