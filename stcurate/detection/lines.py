@@ -53,7 +53,9 @@ def input_size(width: int, height: int, short_side: int, max_pixels: int) -> tup
         math.sqrt(max_pixels / (width * height)),
         _MAX_SIDE / max(width, height),
     )
-    across, down = (max(round(side * scale / _COARSEST_STRIDE), 1) * _COARSEST_STRIDE for side in (width, height))
+    across, down = (
+        max(round(side * scale / _COARSEST_STRIDE), 1) * _COARSEST_STRIDE for side in (width, height)
+    )
     return across, down
 
 

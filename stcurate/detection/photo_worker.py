@@ -16,10 +16,10 @@ import msgspec
 from stcurate import images
 from stcurate.detection import lines
 from stcurate.detection.words import Word, line_confidence, split_line, unread_word
-from stcurate.networks.strips import Frames, to_strip, upside_down
-from stcurate.networks.workers import NetworkSpec
 from stcurate.engine import in_order
 from stcurate.images import Pixels
+from stcurate.networks.strips import Frames, to_strip, upside_down
+from stcurate.networks.workers import NetworkSpec
 from stcurate.store.containers import MISSING, Files
 from stcurate.store.files import write_bytes
 
@@ -91,7 +91,9 @@ def detect_shard(shard: PhotoShard) -> None:
         for batch in _batches(_ahead(threads, _cut_lines, with_maps(decoded), window), window):
             _read_lines(recogniser.frames, batch)
             results += [
-                PhotoWords(photo.image, photo.stamp, photo.fault, msgspec.Raw(msgspec.msgpack.encode(photo.words)))
+                PhotoWords(
+                    photo.image, photo.stamp, photo.fault, msgspec.Raw(msgspec.msgpack.encode(photo.words))
+                )
                 for photo in batch
             ]
     write_bytes(shard.file, msgspec.msgpack.encode(results), durable=False)

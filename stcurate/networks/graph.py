@@ -48,7 +48,9 @@ class Graph:
         aliases: dict[str, str] = {}
         for node in model.graph.node:
             options = {option.name: onnx.helper.get_attribute_value(option) for option in node.attribute}
-            step = Step(node.op_type, [aliases.get(name, name) for name in node.input], node.output[0], options)
+            step = Step(
+                node.op_type, [aliases.get(name, name) for name in node.input], node.output[0], options
+            )
             if step.operator == "Identity":
                 aliases[step.output] = step.inputs[0]
             elif step.operator == "Constant":
@@ -63,7 +65,13 @@ class Graph:
 
     def _fuse(self) -> None:
         """Replace runs of steps by single ones. Each rule rewrites the last step of a run in place."""
-        rules = self._fuse_gelu, self._fuse_layer_norm, self._fuse_gate, self._fuse_bias, self._fuse_activation
+        rules = (
+            self._fuse_gelu,
+            self._fuse_layer_norm,
+            self._fuse_gate,
+            self._fuse_bias,
+            self._fuse_activation,
+        )
         for rule in rules:
             self._uses = Counter([self.output, *(name for step in self.steps for name in step.inputs)])
             self._producers = {step.output: step for step in self.steps}

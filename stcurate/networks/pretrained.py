@@ -17,10 +17,10 @@ from torch import Tensor
 
 from stcurate.errors import StcurateError
 from stcurate.images import Pixels
+from stcurate.networks import strips
 from stcurate.networks.graph import read_model
 from stcurate.networks.hardware import choose, gpu_counts
 from stcurate.networks.runners import make_runner
-from stcurate.networks import strips
 from stcurate.networks.strips import Frames
 from stcurate.networks.workers import NetworkSpec
 

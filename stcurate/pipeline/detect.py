@@ -13,14 +13,14 @@ import pandas as pd
 import pyarrow as pa
 
 from stcurate import hashing, progress
-from stcurate.detection.photo_worker import PhotoWords, PhotoShard, detect_shard
+from stcurate.detection.photo_worker import PhotoShard, PhotoWords, detect_shard
 from stcurate.detection.words import Word
-from stcurate.networks.workers import NetworkSpec, network_workers, require_torch
 from stcurate.engine import Engine
 from stcurate.errors import StcurateError
 from stcurate.formats.records import Annotations, Part, Record
 from stcurate.matching.labels import fold_labels
 from stcurate.networks.weights import find_model
+from stcurate.networks.workers import NetworkSpec, network_workers, require_torch
 from stcurate.pipeline.parse import hash_text
 from stcurate.pipeline.rows import drop, kept
 from stcurate.recipe import Detect
@@ -172,7 +172,10 @@ def _find_words(part: Part, images: list[str], settings: Detect, engine: Engine,
     todo = [image for image in stamps if image not in found]
     if not todo:
         return found
-    with network_workers(engine, settings.device) as workers, progress.bar("Detecting", len(todo), "photos") as advance:
+    with (
+        network_workers(engine, settings.device) as workers,
+        progress.bar("Detecting", len(todo), "photos") as advance,
+    ):
         shards = [
             PhotoShard(
                 root,

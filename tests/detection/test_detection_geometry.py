@@ -73,4 +73,6 @@ def test_a_tilted_line_comes_out_level_and_the_right_way_up(degrees):
 @given(st.integers(0, 20_000), st.integers(1, 64), st.sampled_from([1, 4]))
 def test_shards_cover_every_photo_once(count, workers, threads):
     engine = type("Engine", (), {"workers": workers})
-    assert [at for span in NetworkWorkers(engine, False, threads).shards(count) for at in span] == list(range(count))
+    assert [at for span in NetworkWorkers(engine, False, threads).shards(count) for at in span] == list(
+        range(count)
+    )

@@ -13,14 +13,14 @@ import yaml
 from onnx import TensorProto, helper, numpy_helper
 
 from stcurate import StcurateError
-from stcurate.networks import pretrained, workers
 from stcurate.detection import photo_worker
 from stcurate.detection.words import Word
-from stcurate.networks.strips import read_words, text_of, to_strip
 from stcurate.drawn.lettering import draw_scene, draw_word
 from stcurate.engine import start_engine
+from stcurate.networks import pretrained, workers
 from stcurate.networks.graph import Graph, read_model
 from stcurate.networks.runners import OnnxRunner, TorchRunner
+from stcurate.networks.strips import read_words, text_of, to_strip
 
 CPU = torch.device("cpu")
 TEXTS = ["MARKET", "Coffee", "2048", "bakery", "HOTEL"]
@@ -137,7 +137,9 @@ def test_a_shard_in_batches_and_threads_gives_each_photo_its_own_words(models, t
     both = [workers.NetworkSpec.at(models[kind], "cpu") for kind in ("det", "rec")]
     for network in (pretrained.load_detector(both[0]), pretrained.load_recogniser(both[1])):
         monkeypatch.setattr(network, "batch_pixels", network.gpu_pixels)
-    photo_worker.detect_shard(photo_worker.PhotoShard(tmp_path, True, names, *both, 128, 10**6, 3, tmp_path / "out"))
+    photo_worker.detect_shard(
+        photo_worker.PhotoShard(tmp_path, True, names, *both, 128, 10**6, 3, tmp_path / "out")
+    )
     photos = msgspec.msgpack.decode((tmp_path / "out").read_bytes(), type=list[photo_worker.PhotoWords])
     found = {p.image: [w.text for w in msgspec.msgpack.decode(p.words, type=list[Word])] for p in photos}
     assert found == {f"{text}.jpg": [text] for text in TEXTS} | {"empty.jpg": []}

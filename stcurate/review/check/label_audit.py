@@ -9,11 +9,11 @@ import msgspec
 from rapidfuzz.distance import Levenshtein
 
 from stcurate import images, progress
-from stcurate.detection.words import read_words, spelt, to_strip
-from stcurate.detection.workers import Model, crew, require_torch
 from stcurate.engine import start_engine
 from stcurate.errors import StcurateError
+from stcurate.networks.strips import read_words, text_of, to_strip
 from stcurate.networks.weights import find_model
+from stcurate.networks.workers import NetworkSpec, network_workers, require_torch
 from stcurate.store.lmdbs import Reader
 
 _SURE = 0.6  # enough confidence when label and reading have little in common
@@ -30,12 +30,12 @@ class Disagreement(msgspec.Struct):
 class _Shard(NamedTuple):
     lmdb: Path
     indices: range
-    model: Model
+    model: NetworkSpec
 
 
-def find_recogniser(weights: Path | str | None = None) -> Model:
+def find_recogniser(weights: Path | str | None = None) -> NetworkSpec:
     require_torch("check --labels")
-    return Model.at(find_model("rec", weights))
+    return NetworkSpec.at(find_model("rec", weights))
 
 
 def audit_labels(
@@ -51,12 +51,12 @@ def audit_labels(
     found: list[Disagreement] = []
     with (
         start_engine(workers) as engine,
-        crew(engine, "auto") as team,
+        network_workers(engine, "auto") as pool,
         progress.bar("Reading", count, "crops") as advance,
     ):
-        spans = list(team.shards(count, scale=16))
+        spans = list(pool.shards(count, scale=16))
         shards = (_Shard(lmdb.absolute(), range(s.start + 1, s.stop + 1), model) for s in spans)
-        for span, disagreements in zip(spans, team.map(_audit, shards), strict=True):
+        for span, disagreements in zip(spans, pool.map(_audit, shards), strict=True):
             found += disagreements
             advance(len(span))
     return found
@@ -67,9 +67,9 @@ def _folded(text: str) -> str:
 
 
 def _audit(shard: _Shard) -> list[Disagreement]:
-    from stcurate.detection.models import recogniser
+    from stcurate.networks.pretrained import load_recogniser
 
-    network = recogniser(*shard.model)
+    network = load_recogniser(shard.model)
     known = set(_folded("".join(network.characters)))
     samples, strips, found = [], [], []
     with Reader(shard.lmdb) as reader:
@@ -82,15 +82,17 @@ def _audit(shard: _Shard) -> list[Disagreement]:
                 continue
     for (index, label), frames in zip(samples, network.frames(strips), strict=True):
         words = read_words(frames)
-        reading = " ".join(map(spelt, words))
-        sureness = [character.sureness for word in words for character in word if character.text.isalnum()]
-        if sureness and _disagrees(_folded(label), _folded(reading), sureness):
-            found.append(Disagreement(index, label, reading, fmean(sureness)))
+        reading = " ".join(map(text_of, words))
+        confidences = [
+            character.confidence for word in words for character in word if character.text.isalnum()
+        ]
+        if confidences and _disagrees(_folded(label), _folded(reading), confidences):
+            found.append(Disagreement(index, label, reading, fmean(confidences)))
     return found
 
 
-def _disagrees(label: str, reading: str, sureness: list[float]) -> bool:
+def _disagrees(label: str, reading: str, confidences: list[float]) -> bool:
     edits = Levenshtein.distance(label, reading)
     if edits > max(len(label), len(reading), 2) / 2:
-        return fmean(sureness) >= _SURE
-    return edits > 0 and min(sureness) >= _CERTAIN
+        return fmean(confidences) >= _SURE
+    return edits > 0 and min(confidences) >= _CERTAIN
