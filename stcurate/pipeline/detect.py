@@ -152,7 +152,7 @@ def _saved_words(folder: Path, stamps: dict[str, int]) -> WordsByImage:
 
 
 def _find_words(part: Part, images: list[str], settings: Detect, engine: Engine, out: Path) -> WordsByImage:
-    """Return each photo's words. They are saved under a digest of all that shapes them, which no rule does."""
+    """Return each photo's words. They are saved under a digest of all that shapes them. No rule does."""
     detector, recogniser = (
         NetworkSpec.at(find_model(kind, settings.weights), settings.device, settings.precision)
         for kind in ("det", "rec")
