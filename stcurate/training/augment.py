@@ -49,7 +49,7 @@ def crop(pixels: Pixels, percent: int, rng: Random) -> Pixels:
 
 
 def rotate(pixels: Pixels, degrees: int, rng: Random) -> Pixels:
-    """On a canvas that grows to hold it, with black corners."""
+    """Rotate on a canvas that grows to hold it, with black corners."""
     size = np.array(pixels.shape[1::-1])
     turn = cv2.getRotationMatrix2D(((size - 1) / 2).tolist(), rng.uniform(-degrees, degrees), 1)
     grown = np.ceil(abs(turn[:, :2]) @ size - 1e-6)
@@ -81,7 +81,7 @@ def _parsed(augment: str) -> list[tuple[str, int]]:
 
 
 class Augmented:
-    """`copies` independent augmentations of a crop."""
+    """Makes `copies` independent augmentations of a crop."""
 
     def __init__(self, shape: Shape, augment: str = "none", copies: int = 1) -> None:
         self.shape, self.steps, self.copies = shape, _parsed(augment), copies
@@ -117,7 +117,7 @@ class Contrasting:
         return [self._view(pixels, rng), self._view(pixels, rng)]
 
     def _view(self, pixels: Pixels, rng: Random) -> Pixels:
-        image = Image.fromarray(self.shape.resized(self._part(pixels, rng)))
+        image = Image.fromarray(self.shape.resized(self._random_window(pixels, rng)))
         mode = image.mode
         image = (image.convert("L") if rng.random() < 0.2 else image).convert("RGB")
         for kind in rng.sample([ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color, None], 4):
@@ -130,8 +130,8 @@ class Contrasting:
         return np.asarray(image.convert(mode))[:, :: rng.choice((1, -1))]
 
     @staticmethod
-    def _part(pixels: Pixels, rng: Random) -> Pixels:
-        """As torchvision's RandomResizedCrop: ten tries for a near-square window, then the centre."""
+    def _random_window(pixels: Pixels, rng: Random) -> Pixels:
+        """Cut as torchvision's RandomResizedCrop does: ten tries at a near-square, then the centre."""
         height, width = pixels.shape[:2]
         for _ in range(10):
             area, aspect = height * width * rng.uniform(0.2, 1), (4 / 3) ** rng.uniform(-1, 1)

@@ -61,7 +61,7 @@ class _Stream:
 
 
 def shares(sets: Sequence[Subset], batch: int, weights: Mapping[str, float]) -> list[int]:
-    """Each set's part of a batch, rounded as in Baek's code: 11 sets at 128 get 12 each."""
+    """Return each set's part of a batch, rounded as in Baek's code: 11 sets at 128 get 12 each."""
     named = {name.lower(): weight for name, weight in weights.items()}
     if named and (odd := named.keys() ^ {samples.stored.name.lower() for samples in sets}):
         raise StcurateError(
@@ -168,13 +168,14 @@ class _Caught(Dataset[list[Batch] | StcurateError]):
 
 
 def _one_opencv_thread(_: int = 0) -> None:
-    """Crops are too small for more. A forked worker would hang if it had to stop its parent's threads."""
+    """Keep OpenCV to one thread, since crops are too small for more."""
+    # A forked worker would hang if it had to stop its parent's threads.
     if cv2.getNumThreads() > 1:
         cv2.setNumThreads(1)
 
 
 def load(batches: Dataset[list[Batch]], numbers: range, on: hardware.Hardware) -> Iterator[list[Batch]]:
-    """Workers prepare whole batches as bytes, a quarter of the traffic of floats, ahead of the device."""
+    """Yield batches on the device. Workers prepare them ahead, as bytes: a quarter of the traffic."""
     workers = min(on.workers, len(numbers) // 4)
     _one_opencv_thread()
     for parts in DataLoader(

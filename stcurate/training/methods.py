@@ -15,25 +15,31 @@ from stcurate.training.distributed import global_mean
 from stcurate.training.models.base import Recogniser, as_input
 
 MOMENTUM = 0.999  # of Mean Teacher's teacher and MoCo's key encoder
-TEMPERATURE = 0.07
+MOCO_TEMPERATURE = 0.07
+MOCO_DIMENSIONS = 128
+QUARTER_TURNS = 4
 
 
 class Method(nn.Module):
+    """A way to learn. It names the views that it needs of labelled, unlabeled and validation crops."""
+
     model: nn.Module  # what is trained, validated and kept
     labelled: Views | None = None
     unlabeled: Views | None = None
     held_out: Views
 
-    def forward(self, parts: list[Batch], step: int) -> Tensor:
-        """The loss of the labelled part, the unlabeled one or both, in that order."""
+    def forward(self, batches: list[Batch], step: int) -> Tensor:
+        """Return a step's loss. `batches` holds the labelled batch, the unlabeled one, or both in turn."""
         raise NotImplementedError
 
-    def evaluate(self, part: Batch) -> tuple[float, float]:
-        """The number right and the summed loss on a validation batch."""
+    def evaluate(self, batch: Batch) -> tuple[float, float]:
+        """Return the number right and the summed loss on a validation batch."""
         raise NotImplementedError
 
 
 class Supervised(Method):
+    """The model learns from labels alone."""
+
     model: Recogniser
 
     def __init__(self, model: Recogniser, settings: TrainSettings, copies: int = 1) -> None:
@@ -42,18 +48,18 @@ class Supervised(Method):
         self.labelled = Views(model.shape, Augmented(model.shape, settings.augment, copies))
         self.held_out = Views(model.shape, Augmented(model.shape))
 
-    def forward(self, parts: list[Batch], step: int) -> Tensor:
-        images = parts[0].images[0]
-        targets = self.model.targets(parts[0].labels, images.device)
+    def forward(self, batches: list[Batch], step: int) -> Tensor:
+        images = batches[0].images[0]
+        targets = self.model.targets(batches[0].labels, images.device)
         return global_mean(*self.model.loss(self.model(images, targets), targets))
 
-    def evaluate(self, part: Batch) -> tuple[float, float]:
-        encoded = self.model.encode(part.images[0])
-        targets = self.model.targets(part.labels, encoded.device)
+    def evaluate(self, batch: Batch) -> tuple[float, float]:
+        encoded = self.model.encode(batch.images[0])
+        targets = self.model.targets(batch.labels, encoded.device)
         total, count = self.model.loss(self.model.decode(encoded, targets), targets)
         texts = map(self.model.alphabet.decode, self.model.decode(encoded, None).argmax(2).tolist())
-        right = sum(scoring.is_right(a, b, self.protocol) for a, b in zip(part.labels, texts, strict=True))
-        return right, float(total / count) * part.total
+        right = sum(scoring.is_right(a, b, self.protocol) for a, b in zip(batch.labels, texts, strict=True))
+        return right, float(total / count) * batch.total
 
 
 class PseudoLabel(Supervised):
@@ -67,22 +73,24 @@ class PseudoLabel(Supervised):
         super().train(mode).teacher.eval()
         return self
 
-    def forward(self, parts: list[Batch], step: int) -> Tensor:
-        images, alphabet = parts[1].images[0], self.teacher.alphabet
+    def forward(self, batches: list[Batch], step: int) -> Tensor:
+        images, alphabet = batches[1].images[0], self.teacher.alphabet
         outputs = self.teacher(images).argmax(2).tolist()
         kept = [position for position, tokens in enumerate(outputs) if alphabet.is_clean(tokens)]
-        loss = super().forward(parts, step)
+        loss = super().forward(batches, step)
         if distributed.global_sum(torch.tensor(len(kept), device=images.device)) == 0:
             return loss
-        # A process whose share was all dropped must still join the others' batch norm; its loss counts nil.
-        targets = self.model.targets([alphabet.decode(outputs[i]) for i in kept or [0]], images.device)
-        total, count = self.model.loss(self.model(images[kept or [0]], targets), targets)
-        return loss + global_mean(total * bool(kept), count * bool(kept))
+        weight = 1
+        if not kept:  # this process must still join the others' batch norm, with a loss that counts for nil
+            kept, weight = [0], 0
+        targets = self.model.targets([alphabet.decode(outputs[i]) for i in kept], images.device)
+        total, count = self.model.loss(self.model(images[kept], targets), targets)
+        return loss + global_mean(total * weight, count * weight)
 
 
 @torch.no_grad()
-def _follow(slow: nn.Module, fast: nn.Module, momentum: float) -> None:
-    torch._foreach_lerp_(list(slow.parameters()), list(fast.parameters()), 1 - momentum)
+def _update_average(average: nn.Module, current: nn.Module, momentum: float) -> None:
+    torch._foreach_lerp_(list(average.parameters()), list(current.parameters()), 1 - momentum)
 
 
 class MeanTeacher(Supervised):
@@ -92,21 +100,21 @@ class MeanTeacher(Supervised):
         super().__init__(model, settings, copies=2)
         self.unlabeled, self.teacher = self.labelled, deepcopy(model).requires_grad_(False)
 
-    def forward(self, parts: list[Batch], step: int) -> Tensor:
-        _follow(self.teacher, self.model, min(1 - 1 / (step + 1), MOMENTUM))
-        labelled, unlabeled = parts[0].images, parts[1].images
-        aims = torch.cat([self.teacher(labelled[1]), self.teacher(unlabeled[1])])
-        targets = self.model.targets(parts[0].labels, aims.device)
+    def forward(self, batches: list[Batch], step: int) -> Tensor:
+        _update_average(self.teacher, self.model, min(1 - 1 / (step + 1), MOMENTUM))
+        labelled, unlabeled = batches[0].images, batches[1].images
+        teacher_logits = torch.cat([self.teacher(labelled[1]), self.teacher(unlabeled[1])])
+        targets = self.model.targets(batches[0].labels, teacher_logits.device)
         missing = self.model.alphabet.max_length + 1 - targets.shape[1]  # every step is compared
         targets = functional.pad(targets, (0, missing), value=self.model.alphabet.special["pad"])
         logits = self.model(labelled[0], targets)
-        errors = torch.cat([logits, self.model(unlabeled[0])]).float().softmax(2) - aims.float().softmax(2)
-        return global_mean(*self.model.loss(logits, targets)) + global_mean(
-            errors.square().sum(), errors.numel()
-        )
+        student_logits = torch.cat([logits, self.model(unlabeled[0])])
+        errors = student_logits.float().softmax(2) - teacher_logits.float().softmax(2)
+        consistency = global_mean(errors.square().sum(), errors.numel())
+        return global_mean(*self.model.loss(logits, targets)) + consistency
 
 
-class _Pretext(nn.Module):
+class _PretextModel(nn.Module):
     """A recogniser's feature extractor alone, with a linear head."""
 
     def __init__(self, model: Recogniser, outputs: int) -> None:
@@ -120,59 +128,60 @@ class _Pretext(nn.Module):
 
 
 class RotNet(Method):
-    """Tell which of four quarter turns an image has had."""
+    """The model learns to tell which of four quarter turns an image has had."""
 
     def __init__(self, model: Recogniser) -> None:
         super().__init__()
-        self.model = _Pretext(model, 4)
+        self.model = _PretextModel(model, QUARTER_TURNS)
         self.unlabeled = self.held_out = Views(model.shape, Turns(model.shape))
 
-    def _guess(self, part: Batch) -> tuple[Tensor, Tensor]:
-        turns = torch.arange(4, device=part.images.device).repeat_interleave(len(part.labels))
-        return self.model(part.images.flatten(0, 1)), turns
+    def _logits_and_turns(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        turns = torch.arange(QUARTER_TURNS, device=batch.images.device).repeat_interleave(len(batch.labels))
+        return self.model(batch.images.flatten(0, 1)), turns
 
-    def forward(self, parts: list[Batch], step: int) -> Tensor:
-        logits, turns = self._guess(parts[0])
+    def forward(self, batches: list[Batch], step: int) -> Tensor:
+        logits, turns = self._logits_and_turns(batches[0])
         return global_mean(functional.cross_entropy(logits, turns, reduction="sum"), len(turns))
 
-    def evaluate(self, part: Batch) -> tuple[float, float]:
-        return _classified(*self._guess(part), part.total)
+    def evaluate(self, batch: Batch) -> tuple[float, float]:
+        return _right_and_loss(*self._logits_and_turns(batch), batch.total)
 
 
 class Moco(Method):
-    """Tell an image's other view from a queue of earlier images, as a slowly moving encoder sees them."""
+    """The model learns to tell an image's other view from a queue of earlier images.
+
+    A moving average of the model, the key encoder, encodes both.
+    """
 
     queue: Tensor
 
     def __init__(self, model: Recogniser, settings: TrainSettings) -> None:
         super().__init__()
-        self.model = _Pretext(model, 128)
+        self.model = _PretextModel(model, MOCO_DIMENSIONS)
         self.keys = deepcopy(self.model).requires_grad_(False)
-        self.register_buffer("queue", functional.normalize(torch.randn(settings.moco_queue, 128)))
+        self.register_buffer("queue", functional.normalize(torch.randn(settings.moco_queue, MOCO_DIMENSIONS)))
         self.unlabeled = self.held_out = Views(model.shape, Contrasting(model.shape))
 
-    def _compare(self, part: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        """Logits whose first column is the right key, that answer, and the keys."""
-        queries, keys = (
-            functional.normalize(self.model(part.images[0])),
-            functional.normalize(self.keys(part.images[1])),
-        )
+    def _contrast(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """Return logits, their right answers and the batch's keys. The right key is in column 0."""
+        queries = functional.normalize(self.model(batch.images[0]))
+        keys = functional.normalize(self.keys(batch.images[1]))
         logits = torch.cat([(queries * keys).sum(1, keepdim=True), (queries @ self.queue.T).float()], 1)
-        return logits / TEMPERATURE, torch.zeros(len(keys), dtype=torch.long, device=keys.device), keys
+        return logits / MOCO_TEMPERATURE, torch.zeros(len(keys), dtype=torch.long, device=keys.device), keys
 
-    def forward(self, parts: list[Batch], step: int) -> Tensor:
-        _follow(self.keys, self.model, MOMENTUM)
-        logits, first, keys = self._compare(parts[0])
-        everyones = keys.new_zeros(parts[0].total, keys.shape[1])
-        everyones[distributed.rank() :: distributed.world_size()] = keys
-        self.queue = torch.cat([distributed.global_sum(everyones), self.queue])[: len(self.queue)]
-        return global_mean(functional.cross_entropy(logits, first, reduction="sum"), len(keys))
+    def forward(self, batches: list[Batch], step: int) -> Tensor:
+        _update_average(self.keys, self.model, MOMENTUM)
+        logits, answers, keys = self._contrast(batches[0])
+        all_keys = keys.new_zeros(batches[0].total, keys.shape[1])
+        all_keys[distributed.rank() :: distributed.world_size()] = keys
+        self.queue = torch.cat([distributed.global_sum(all_keys), self.queue])[: len(self.queue)]
+        return global_mean(functional.cross_entropy(logits, answers, reduction="sum"), len(keys))
 
-    def evaluate(self, part: Batch) -> tuple[float, float]:
-        logits, first, _ = self._compare(part)
-        return _classified(logits, first, part.total)
+    def evaluate(self, batch: Batch) -> tuple[float, float]:
+        logits, answers, _ = self._contrast(batch)
+        return _right_and_loss(logits, answers, batch.total)
 
 
-def _classified(logits: Tensor, answers: Tensor, samples: int) -> tuple[float, float]:
+def _right_and_loss(logits: Tensor, answers: Tensor, samples: int) -> tuple[float, float]:
     accuracy = (logits.argmax(1) == answers).float().mean()
     return float(accuracy) * samples, float(functional.cross_entropy(logits, answers)) * samples

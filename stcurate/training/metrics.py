@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from stcurate.report import charts as curves
+from stcurate.report import charts
 
 LOG, CURVES = "metrics.jsonl", "curves.svg"
 
@@ -21,9 +21,11 @@ class LogRow(msgspec.Struct):
 
 
 def read(folder: Path, until: int) -> list[LogRow]:
-    """The rows up to a checkpoint's step. Later ones, and a line cut by a kill, will be written again."""
+    """Return the rows up to a checkpoint's step. Later ones, and a line cut by a kill, are left out."""
+    if not (folder / LOG).exists():
+        return []
     rows = []
-    for line in (folder / LOG).read_bytes().splitlines() if (folder / LOG).exists() else ():
+    for line in (folder / LOG).read_bytes().splitlines():
         try:
             rows.append(msgspec.json.decode(line, type=LogRow))
         except msgspec.DecodeError:
@@ -48,5 +50,5 @@ def draw(folder: Path, rows: Sequence[LogRow]) -> None:
         "validation": [(row.step, row.val_loss) for row in rows if row.val_loss is not None],
     }
     accuracy = [(row.step, 100 * row.val_accuracy) for row in rows if row.val_accuracy is not None]
-    charts = {"Loss": losses, "Accuracy, %": {"validation": accuracy}}
-    (folder / CURVES).write_text(curves.svg(charts), encoding="utf-8")
+    panels = {"Loss": losses, "Accuracy, %": {"validation": accuracy}}
+    (folder / CURVES).write_text(charts.svg(panels), encoding="utf-8")

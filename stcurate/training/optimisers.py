@@ -8,40 +8,64 @@ from torch import nn
 
 from stcurate.training.config import TrainSettings
 
-_DROPS = {"rotnet": (0.2, (0.3, 0.6, 0.8)), "moco": (0.1, (0.6, 0.8)), "constant": (1.0, ())}
+SGD_MOMENTUM = 0.9
+
+# One cycle, as in Baek's code: the rate climbs from a twentieth of its peak, then falls almost to nothing.
+WARM_UP_SHARE = 0.3
+FIRST_RATE_DIVISOR, LAST_RATE_DIVISOR = 20, 20_000
+
+# Torch's defaults for ReduceLROnPlateau.
+PLATEAU_PATIENCE = 10  # validations without progress that are borne
+PLATEAU_THRESHOLD = 1e-4  # the relative fall in loss that counts as progress
+PLATEAU_DIVISOR = 10
+
+# For each stepped schedule: the factor, and the shares of the run at which it is applied.
+_STEPPED = {"rotnet": (0.2, (0.3, 0.6, 0.8)), "moco": (0.1, (0.6, 0.8)), "constant": (1.0, ())}
 
 
 def make(settings: TrainSettings, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
+    rate, decay = settings.rate, settings.weight_decay
     if settings.optimiser == "adam":
-        return torch.optim.Adam(parameters, settings.rate, weight_decay=settings.weight_decay, fused=True)
-    if (
-        settings.optimiser == "sgd"
-    ):  # fused, it leaves its momentum uninitialised if float16 skips the first step
-        return torch.optim.SGD(parameters, settings.rate, momentum=0.9, weight_decay=settings.weight_decay)
-    return torch.optim.Adadelta(
-        parameters, settings.rate, rho=0.95, eps=1e-8, weight_decay=settings.weight_decay
-    )
+        return torch.optim.Adam(parameters, rate, weight_decay=decay, fused=True)
+    if settings.optimiser == "sgd":
+        # Not fused: that leaves its momentum uninitialised if float16 skips the first step.
+        return torch.optim.SGD(parameters, rate, momentum=SGD_MOMENTUM, weight_decay=decay)
+    return torch.optim.Adadelta(parameters, rate, rho=0.95, eps=1e-8, weight_decay=decay)
 
 
 def rate(settings: TrainSettings, step: int, steps: int, validation_losses: Sequence[float] = ()) -> float:
-    """The learning rate of `step`, counted from 0."""
+    """Return the learning rate of `step`, which is counted from 0."""
     if settings.schedule == "one-cycle":
-        peak = max(0.3 * steps - 1, 0)
-        if step < peak:
-            return _between(settings.rate / 20, settings.rate, step / peak)
-        return _between(settings.rate, settings.rate / 20_000, (step - peak) / max(steps - 1 - peak, 1))
+        return _one_cycle(settings.rate, step, steps)
     if settings.schedule == "cosine":
-        return _between(settings.rate, 0, step / steps)
-    if settings.schedule == "plateau":  # torch's defaults: a tenth after 11 validations without progress
-        current, best, waited = settings.rate, inf, 0
-        for loss in validation_losses:
-            best, waited = (loss, 0) if loss < best * (1 - 1e-4) else (best, waited + 1)
-            if waited > 10:
-                current, waited = current / 10, 0
-        return current
-    factor, milestones = _DROPS[settings.schedule]
-    return settings.rate * factor ** sum(step >= milestone * steps for milestone in milestones)
+        return _cosine(settings.rate, 0, step / steps)
+    if settings.schedule == "plateau":
+        return _after_plateaus(settings.rate, validation_losses)
+    factor, milestones = _STEPPED[settings.schedule]
+    passed = sum(step >= milestone * steps for milestone in milestones)
+    return settings.rate * factor**passed
 
 
-def _between(start: float, end: float, share: float) -> float:
+def _one_cycle(peak_rate: float, step: int, steps: int) -> float:
+    peak_step = max(WARM_UP_SHARE * steps - 1, 0)
+    if step < peak_step:
+        return _cosine(peak_rate / FIRST_RATE_DIVISOR, peak_rate, step / peak_step)
+    share = (step - peak_step) / max(steps - 1 - peak_step, 1)
+    return _cosine(peak_rate, peak_rate / LAST_RATE_DIVISOR, share)
+
+
+def _after_plateaus(first_rate: float, validation_losses: Sequence[float]) -> float:
+    current, best, waited = first_rate, inf, 0
+    for loss in validation_losses:
+        if loss < best * (1 - PLATEAU_THRESHOLD):
+            best, waited = loss, 0
+        else:
+            waited += 1
+        if waited > PLATEAU_PATIENCE:
+            current, waited = current / PLATEAU_DIVISOR, 0
+    return current
+
+
+def _cosine(start: float, end: float, share: float) -> float:
+    """Go from `start` to `end` along half a cosine wave, as `share` goes from 0 to 1."""
     return end + (start - end) * (1 + cos(pi * share)) / 2

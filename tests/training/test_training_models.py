@@ -55,7 +55,7 @@ def test_each_model_learns_a_small_set(cli, few_words, tmp_path, settings):
 
 
 def test_tps_is_the_identity_at_its_fixed_points_and_starts_as_a_slanted_band():
-    fixed = tps._rows(-torch.ones(10), torch.ones(10)).float()
+    fixed = tps._control_points(-torch.ones(10), torch.ones(10)).float()
     grid = (tps._interpolation(4, 10) @ fixed).view(4, 10, 2)
     assert torch.allclose(grid[0, :, 0], torch.linspace(-0.9, 0.9, 10), atol=1e-4)
     assert torch.allclose(grid[:, 0, 1], torch.linspace(-0.75, 0.75, 4), atol=1e-4)

@@ -13,5 +13,5 @@ MODELS: dict[str, type[Recogniser]] = {"crnn": Crnn, "trba": Trba, "loginov": Lo
 
 
 def make(settings: TrainSettings, alphabet: Alphabet) -> Recogniser:
-    """A model with fresh random weights."""
+    """Make a model with fresh random weights."""
     return MODELS[settings.model](settings, alphabet)

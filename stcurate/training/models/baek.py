@@ -11,7 +11,7 @@ from stcurate.training.models.base import (
     AttentionDecoder,
     Recogniser,
     as_input,
-    cbr,
+    conv_norm_relu,
     conv_norm,
     recurrent_precision,
 )
@@ -31,13 +31,13 @@ class _BiLstm(nn.Module):
         return mixed
 
 
-class _Baek(Recogniser):
+class _BaekRecogniser(Recogniser):
     SHAPE = Shape(32, 100, grey=False, bicubic=True)
     CENTRED = True
 
     def __init__(self, settings: TrainSettings, alphabet: Alphabet) -> None:
         super().__init__(settings, alphabet)
-        self.channels, self.hidden = self.wide(512), self.wide(256)
+        self.channels, self.hidden = self.scaled(512), self.scaled(256)
         self.rectify: nn.Module = nn.Identity()
         self.sequence = nn.Sequential(_BiLstm(self.channels, self.hidden), _BiLstm(self.hidden, self.hidden))
 
@@ -56,17 +56,19 @@ class _Baek(Recogniser):
                 nn.init.zeros_(parameter)
 
 
-class Crnn(_Baek):
+class Crnn(_BaekRecogniser):
+    """VGG features, two bidirectional LSTMs and CTC."""
+
     def __init__(self, settings: TrainSettings, alphabet: Alphabet) -> None:
         super().__init__(settings, alphabet)
-        a, b, c, d = map(self.wide, (64, 128, 256, 512))
+        a, b, c, d = map(self.scaled, (64, 128, 256, 512))
         # Pooling before ReLU gives the same values as after it, and leaves ReLU fewer of them.
         self.features = nn.Sequential(
             nn.Conv2d(3, a, 3, padding=1), nn.MaxPool2d(2), nn.ReLU(True),
             nn.Conv2d(a, b, 3, padding=1), nn.MaxPool2d(2), nn.ReLU(True),
             nn.Conv2d(b, c, 3, padding=1), nn.ReLU(True),
             nn.Conv2d(c, c, 3, padding=1), nn.MaxPool2d((2, 1)), nn.ReLU(True),
-            *cbr(c, d),
+            *conv_norm_relu(c, d),
             *conv_norm(d, d), nn.MaxPool2d((2, 1)), nn.ReLU(True),
             nn.Conv2d(d, d, 2), nn.ReLU(True),
         )  # fmt: skip
@@ -88,18 +90,20 @@ class Crnn(_Baek):
         return total, torch.full_like(total, len(targets))
 
 
-class _Block(nn.Module):
+class _ResidualBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.main = nn.Sequential(*cbr(inputs, outputs), *conv_norm(outputs, outputs))
-        self.shortcut = nn.Sequential(*(conv_norm(inputs, outputs, 1) if inputs != outputs else ()))
+        self.main = nn.Sequential(*conv_norm_relu(inputs, outputs), *conv_norm(outputs, outputs))
+        self.shortcut = nn.Sequential()
+        if inputs != outputs:
+            self.shortcut.extend(conv_norm(inputs, outputs, 1))
 
     def forward(self, maps: Tensor) -> Tensor:
         return torch.relu_(self.main(maps).add_(self.shortcut(maps)))
 
 
-def _blocks(inputs: int, outputs: int, count: int) -> list[nn.Module]:
-    return [_Block(outputs if number else inputs, outputs) for number in range(count)]
+def _residual_blocks(inputs: int, outputs: int, count: int) -> list[nn.Module]:
+    return [_ResidualBlock(inputs, outputs), *(_ResidualBlock(outputs, outputs) for _ in range(count - 1))]
 
 
 class _LstmDecoder(AttentionDecoder):
@@ -113,18 +117,20 @@ class _LstmDecoder(AttentionDecoder):
         return hidden, memory
 
 
-class Trba(_Baek):
+class Trba(_BaekRecogniser):
+    """TPS, ResNet features, two bidirectional LSTMs and an attention decoder."""
+
     def __init__(self, settings: TrainSettings, alphabet: Alphabet) -> None:
         super().__init__(settings, alphabet)
-        first, a, b, c, d = map(self.wide, (32, 64, 128, 256, 512))
+        first, a, b, c, d = map(self.scaled, (32, 64, 128, 256, 512))
         if settings.tps:
-            self.rectify = Tps(3, self.shape.height, self.shape.width, self.wide)
+            self.rectify = Tps(3, self.shape.height, self.shape.width, self.scaled)
         self.features = nn.Sequential(
-            *cbr(3, first), *conv_norm(first, a), nn.MaxPool2d(2), nn.ReLU(True),
-            *_blocks(a, b, 1), *conv_norm(b, b), nn.MaxPool2d(2), nn.ReLU(True),
-            *_blocks(b, c, 2), *conv_norm(c, c), nn.MaxPool2d(2, (2, 1), (0, 1)), nn.ReLU(True),
-            *_blocks(c, d, 5), *cbr(d, d),
-            *_blocks(d, d, 3),
+            *conv_norm_relu(3, first), *conv_norm(first, a), nn.MaxPool2d(2), nn.ReLU(True),
+            *_residual_blocks(a, b, 1), *conv_norm(b, b), nn.MaxPool2d(2), nn.ReLU(True),
+            *_residual_blocks(b, c, 2), *conv_norm(c, c), nn.MaxPool2d(2, (2, 1), (0, 1)), nn.ReLU(True),
+            *_residual_blocks(c, d, 5), *conv_norm_relu(d, d),
+            *_residual_blocks(d, d, 3),
             *conv_norm(d, d, 2, (2, 1), (0, 1)), nn.ReLU(True),
             *conv_norm(d, d, 2, 1, 0), nn.ReLU(True),
         )  # fmt: skip

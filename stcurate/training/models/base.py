@@ -32,38 +32,43 @@ class Recogniser(nn.Module):
         self.shape = self.SHAPE._replace(height=height, width=width)
         self.frames: int | None = None  # of a CTC model
 
-    def wide(self, channels: int) -> int:
+    def scaled(self, channels: int) -> int:
+        """Return a layer's width at this model's scale, as a multiple of 4."""
         return max(4, round(channels * self.scale / 4) * 4)
 
     def encode(self, images: Tensor) -> Tensor:
         raise NotImplementedError
 
     def decode(self, encoded: Tensor, targets: Tensor | None) -> Tensor:
-        """With `targets`, the teacher-forced logits for as many steps as they have; without, greedy ones."""
+        """Return logits: teacher-forced for as many steps as `targets` has, or greedy without it."""
         raise NotImplementedError
 
     def forward(self, images: Tensor, targets: Tensor | None = None) -> Tensor:
         return self.decode(self.encode(images), targets)
 
     def targets(self, labels: Sequence[str], device: torch.device) -> Tensor:
-        """As long as the longest label needs. Further padding would change no loss, only its cost."""
+        """Encode labels, padded to the longest. Further padding would change no loss, only its cost."""
         return to_device(torch.tensor(self.alphabet.encode(labels)), device)
 
     def loss(self, logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """A sum, and the count that it is to be divided by."""
+        """Return a summed loss, and the count that it is to be divided by."""
         pad = self.alphabet.special["pad"]
-        flat = logits.float().flatten(0, 1), targets.flatten()
-        return functional.cross_entropy(*flat, ignore_index=pad, reduction="sum"), (targets != pad).sum()
+        scores = logits.float().flatten(0, 1)
+        total = functional.cross_entropy(scores, targets.flatten(), ignore_index=pad, reduction="sum")
+        return total, (targets != pad).sum()
 
 
 def as_input(images: Tensor, centred: bool) -> Tensor:
-    """Bytes to floats, on the device. Only strides change, which leaves the result channels-last."""
+    """Turn bytes into floats, with channels first. In memory they stay channels-last."""
     pixels = images.permute(0, 3, 1, 2).float()
     return pixels / 127.5 - 1 if centred else pixels / 255
 
 
 def recurrent_precision(device: torch.device) -> torch.autocast:
-    """Float32, except in a CPU's own bfloat16: oneDNN and older cuDNN lack the other recurrent kernels."""
+    """Run recurrent layers in float32, except in a CPU's own bfloat16.
+
+    oneDNN and older versions of cuDNN lack the other recurrent kernels.
+    """
     asked = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
     return torch.autocast(device.type, enabled=asked and is_bfloat16_cpu(device))
 
@@ -75,7 +80,7 @@ def conv_norm(
     return [nn.Conv2d(inputs, outputs, kernel, stride, padding, bias=False), nn.BatchNorm2d(outputs)]
 
 
-def cbr(inputs: int, outputs: int) -> list[nn.Module]:
+def conv_norm_relu(inputs: int, outputs: int) -> list[nn.Module]:
     return [*conv_norm(inputs, outputs), nn.ReLU(True)]
 
 
@@ -92,7 +97,7 @@ class AttentionDecoder(nn.Module):
         self.classes = nn.Linear(size, len(alphabet))
 
     def step(self, context: Tensor, token: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
-        """The next hidden state and memory."""
+        """Return the next hidden state and memory."""
         raise NotImplementedError
 
     def forward(self, features: Tensor, targets: Tensor | None) -> Tensor:

@@ -18,17 +18,21 @@ from stcurate.training.models.base import (
 )
 from stcurate.training.models.tps import Tps
 
+_STAGES = ((3, 1), (4, 2), (23, 2))  # of ResNeXt-101: the number of blocks, and the first one's stride
+
 
 class _Bottleneck(nn.Module):
-    """Named as in the published ImageNet weights."""
+    """A ResNeXt block. Its layers are named as in the published ImageNet weights."""
 
-    def __init__(self, inputs: int, outputs: int, stride: int, groups: int, first: bool) -> None:
+    def __init__(self, inputs: int, outputs: int, stride: int, groups: int, *, first: bool) -> None:
         super().__init__()
         self.conv1, self.bn1 = conv_norm(inputs, outputs, 1)
         self.conv2 = nn.Conv2d(outputs, outputs, 3, stride, 1, groups=groups, bias=False)
         self.bn2 = nn.BatchNorm2d(outputs)
         self.conv3, self.bn3 = conv_norm(outputs, outputs, 1)
-        self.downsample = nn.Sequential(*(conv_norm(inputs, outputs, 1, stride) if first else ()))
+        self.downsample = nn.Sequential()
+        if first:
+            self.downsample.extend(conv_norm(inputs, outputs, 1, stride))
 
     def forward(self, maps: Tensor) -> Tensor:
         inner = self.bn2(self.conv2(self.bn1(self.conv1(maps)).relu_())).relu_()
@@ -54,16 +58,16 @@ class Loginov(Recogniser):
     def __init__(self, settings: TrainSettings, alphabet: Alphabet) -> None:
         super().__init__(settings, alphabet)
         height, width = self.shape.height * 3 // 4, self.shape.width * 3 // 4
-        self.rectify = Tps(1, height, width, self.wide) if settings.tps else nn.Identity()
-        size = self.wide(64)
+        self.rectify = Tps(1, height, width, self.scaled) if settings.tps else nn.Identity()
+        size = self.scaled(64)
         conv, norm = conv_norm(1, size, 7, 2)
         layers = OrderedDict(conv1=conv, bn1=norm, relu=nn.ReLU(True), pool=nn.MaxPool2d(3, 2, 1))
-        for stage, (count, stride) in enumerate([(3, 1), (4, 2), (23, 2)]):
-            inputs, size = size, self.wide(256 << stage)
+        for stage, (count, stride) in enumerate(_STAGES):
+            inputs, size = size, self.scaled(256 << stage)
             groups = gcd(size, max(1, round(32 * settings.scale)))
-            rest = (_Bottleneck(size, size, 1, groups, False) for _ in range(count - 1))
+            rest = (_Bottleneck(size, size, 1, groups, first=False) for _ in range(count - 1))
             layers[f"layer{stage + 1}"] = nn.Sequential(
-                _Bottleneck(inputs, size, stride, groups, True), *rest
+                _Bottleneck(inputs, size, stride, groups, first=True), *rest
             )
         self.features, self.channels = nn.Sequential(layers), size
         self.encoder = nn.Sequential()

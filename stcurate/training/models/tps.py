@@ -6,19 +6,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from stcurate.training.models.base import cbr
+from stcurate.training.models.base import conv_norm_relu
 
 POINTS = 20
 
 
-def _rows(top: Tensor, bottom: Tensor) -> Tensor:
+def _control_points(top: Tensor, bottom: Tensor) -> Tensor:
+    """Return two rows of (x, y) points, evenly spaced across the image at the given heights."""
     x = torch.linspace(-1, 1, POINTS // 2, dtype=torch.float64)
     return torch.stack([torch.cat([x, x]), torch.cat([top, bottom]).double()], 1)
 
 
 def _interpolation(height: int, width: int) -> Tensor:
-    """Pixels × points: the matrix that takes predicted points to the place where each pixel is sampled."""
-    fixed = _rows(-torch.ones(POINTS // 2), torch.ones(POINTS // 2))
+    """Return the matrix, pixels × points, that turns predicted points into each pixel's sampling place."""
+    fixed = _control_points(-torch.ones(POINTS // 2), torch.ones(POINTS // 2))
 
     def basis(places: Tensor, epsilon: float) -> Tensor:
         r = (places[:, None] - fixed).norm(dim=2)
@@ -33,20 +34,20 @@ def _interpolation(height: int, width: int) -> Tensor:
 class Tps(nn.Module):
     interpolation: Tensor
 
-    def __init__(self, channels: int, height: int, width: int, wide: Callable[[int], int]) -> None:
+    def __init__(self, channels: int, height: int, width: int, scaled: Callable[[int], int]) -> None:
         super().__init__()
-        a, b, c, d = map(wide, (64, 128, 256, 512))
+        a, b, c, d = map(scaled, (64, 128, 256, 512))
         self.size = height, width
         self.look = nn.Sequential(
-            *cbr(channels, a), nn.MaxPool2d(2),
-            *cbr(a, b), nn.MaxPool2d(2),
-            *cbr(b, c), nn.MaxPool2d(2),
-            *cbr(c, d), nn.AdaptiveAvgPool2d(1),
+            *conv_norm_relu(channels, a), nn.MaxPool2d(2),
+            *conv_norm_relu(a, b), nn.MaxPool2d(2),
+            *conv_norm_relu(b, c), nn.MaxPool2d(2),
+            *conv_norm_relu(c, d), nn.AdaptiveAvgPool2d(1),
             nn.Flatten(), nn.Linear(d, c), nn.ReLU(True),
         )  # fmt: skip
         self.points = nn.Linear(c, 2 * POINTS)
         # The reference starts from a slanted band of half the height, not from the identity.
-        start = _rows(torch.linspace(0, -1, POINTS // 2), torch.linspace(1, 0, POINTS // 2))
+        start = _control_points(torch.linspace(0, -1, POINTS // 2), torch.linspace(1, 0, POINTS // 2))
         nn.init.zeros_(self.points.weight)
         self.points.bias = nn.Parameter(start.flatten().float())
         self.register_buffer("interpolation", _interpolation(height, width), persistent=False)

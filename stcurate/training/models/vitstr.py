@@ -15,8 +15,8 @@ from stcurate.training.models.base import Recogniser, as_input
 PATCH, HEADS, DEPTH = 16, 3, 12
 
 
-class _Block(nn.Module):
-    """Named, like `_Transformer`, as in the published ImageNet weights."""
+class _TransformerBlock(nn.Module):
+    """A block of DeiT. Its layers, and those of `_Transformer`, are named as in the ImageNet weights."""
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -39,7 +39,7 @@ class _Transformer(nn.Module):
         self.patch_embed = nn.Sequential(OrderedDict(proj=nn.Conv2d(1, size, PATCH, PATCH)))
         self.cls_token = nn.Parameter(0.02 * torch.randn(1, 1, size))
         self.pos_embed = nn.Parameter(0.02 * torch.randn(1, patches + 1, size))
-        self.blocks = nn.Sequential(*(_Block(size) for _ in range(DEPTH)))
+        self.blocks = nn.Sequential(*(_TransformerBlock(size) for _ in range(DEPTH)))
         self.norm = nn.LayerNorm(size, 1e-6)
 
     def forward(self, images: Tensor) -> Tensor:
@@ -60,7 +60,7 @@ class Vitstr(Recogniser):
                 f"vitstr spells one character per patch, and {patches} patches are too few for "
                 f"max_length={settings.max_length}. Raise image_size, or lower max_length."
             )
-        self.channels = HEADS * self.wide(64)
+        self.channels = HEADS * self.scaled(64)
         self.features = _Transformer(self.channels, patches)
         self.classes = nn.Linear(self.channels, len(alphabet))
         for layer in self.features.modules():
