@@ -21,29 +21,34 @@ RUNS = Path("data/runs")
 
 
 def folder_of(data: Data) -> Path:
-    """With no path, the only build in `data/builds` is meant."""
+    """Return the data's folder. With no path, the only build in `data/builds` is meant."""
     return Path(data) if isinstance(data, str | Path) else open_build(data).folder
 
 
 def select(found: Sequence[StoredSet], split: str, names: Iterable[str] | str = ()) -> list[StoredSet]:
-    """The named sets of a split, or all of it. Only whole names match, in any letter case."""
+    """Return the named sets of a split, or all of it. Only whole names match, in any letter case."""
     sets = [stored for stored in found if stored.split == split]
-    wanted = {name.strip().lower() for name in (names.split(",") if isinstance(names, str) else names)} - {""}
+    if isinstance(names, str):
+        names = names.split(",")
+    wanted = {name.strip().lower() for name in names if name.strip()}
     missing = sorted(wanted - {stored.name.lower() for stored in sets})
     if missing or not sets:
         what = f"No {split} set named {', '.join(missing)}" if missing else f"No {split} set"
-        raise StcurateError(f"{what}. Found: {', '.join(f'{s.split}/{s.name}' for s in found) or 'none'}.")
+        present = ", ".join(stored.title for stored in found) or "none"
+        raise StcurateError(f"{what}. Found: {present}.")
     return [stored for stored in sets if not wanted or stored.name.lower() in wanted]
 
 
 def main_split(found: Sequence[StoredSet], *preferred: str) -> str:
-    """The first preferred split that there is, or else the only one: a lone LMDB serves any purpose."""
+    """Return the first preferred split that there is. A lone split serves any purpose."""
     splits = {str(stored.split) for stored in found}
-    return splits.pop() if len(splits) == 1 else next((s for s in preferred if s in splits), preferred[0])
+    if len(splits) == 1:
+        return splits.pop()
+    return next((split for split in preferred if split in splits), preferred[0])
 
 
 def sample_ids(folder: Path, stored: StoredSet, indices: Sequence[int]) -> list[str]:
-    """The manifest's ids; outside a build, the set's name and the record's number."""
+    """Return the manifest's ids. Outside a build, an id is the set's name and the record's number."""
     known: dict[int, str] = {}
     if is_build(folder) and indices:
         import pyarrow.parquet as pq

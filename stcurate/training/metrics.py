@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from stcurate.report import charts
+from stcurate.store import files
 
 LOG, CURVES = "metrics.jsonl", "curves.svg"
 
@@ -35,8 +36,8 @@ def read(folder: Path, until: int) -> list[LogRow]:
 
 def rewrite(folder: Path, rows: Sequence[LogRow]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    (draft := folder / "metrics.part").write_bytes(msgspec.json.Encoder().encode_lines(rows))
-    draft.replace(folder / LOG)
+    files.remove_drafts(folder / LOG)
+    files.write_bytes(folder / LOG, msgspec.json.Encoder().encode_lines(rows))
 
 
 def append(folder: Path, row: LogRow) -> None:
@@ -51,4 +52,4 @@ def draw(folder: Path, rows: Sequence[LogRow]) -> None:
     }
     accuracy = [(row.step, 100 * row.val_accuracy) for row in rows if row.val_accuracy is not None]
     panels = {"Loss": losses, "Accuracy, %": {"validation": accuracy}}
-    (folder / CURVES).write_text(charts.svg(panels), encoding="utf-8")
+    files.write_bytes(folder / CURVES, charts.svg(panels).encode(), durable=False)

@@ -11,8 +11,8 @@ from stcurate.training.models.base import (
     AttentionDecoder,
     Recogniser,
     as_input,
-    conv_norm_relu,
     conv_norm,
+    conv_norm_relu,
     recurrent_precision,
 )
 from stcurate.training.models.tps import Tps
