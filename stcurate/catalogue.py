@@ -37,6 +37,10 @@ class Benchmark(Settings, frozen=True, kw_only=True):
     labels: str = ""  # only labels that this pattern matches whole belong to it
     optional: bool = False  # built when on disk, and not asked for otherwise
 
+    @property
+    def count(self) -> int:
+        return int(self.name.rpartition("-")[2])
+
 
 class Published(Settings, frozen=True, kw_only=True):
     """Counts of the training part in the literature. Text, such as "43K", is a rounded figure."""
@@ -62,10 +66,17 @@ class Source(Settings, frozen=True, kw_only=True):
     published: Published = Published()
     downloads: tuple[Download, ...] = ()
 
+    @property
+    def access(self) -> Literal["direct", "by hand", "account"]:
+        """Say whether `fetch` can download the source alone, or what its user has to do."""
+        if self.account:
+            return "account"
+        return "direct" if all(entry.url or entry.optional for entry in self.downloads) else "by hand"
+
 
 @cache
 def catalogue() -> dict[str, Source]:
-    """Every source, oldest first."""
+    """Return every source by its name, oldest first."""
     files = bundled("manifests").glob("*.toml")
     entries = [validated({"name": file.stem} | read_toml(file), Source, str(file)) for file in files]
     return {entry.name: entry for entry in sorted(entries, key=lambda entry: (entry.year, entry.name))}

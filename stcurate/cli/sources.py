@@ -64,10 +64,10 @@ def _print_sources(found: list["stcurate.SourceStatus"], raw: Path) -> None:
     for status in found:
         source = status.source
         files = [entry for entry in source.downloads if not entry.optional]
-        size, words = _size([entry.bytes for entry in files]), source.published.raw or source.published.train
-        get = "account" if source.account else "direct" if all(entry.url for entry in files) else "by hand"
-        words = words or max((int(test.name.rpartition("-")[2]) for test in source.benchmarks), default=None)
-        rows.append([source.name, status.state, words, size, get, source.licence])
+        size = _size([entry.bytes for entry in files])
+        largest_benchmark = max((benchmark.count for benchmark in source.benchmarks), default=None)
+        words = source.published.raw or source.published.train or largest_benchmark
+        rows.append([source.name, status.state, words, size, source.access, source.licence])
     print_table(["source", "on disk", "words", "size", "download", "terms"], rows, left=6)
     if partial := [status for status in found if status.state == "partial"]:
         heading(f"Partly in {raw}")
@@ -81,15 +81,10 @@ def _print_source(status: "stcurate.SourceStatus") -> None:
     print(f"On disk  {status.state}" + (f": {printable(_gaps(status))}" if status.state == "partial" else ""))
     print(f"Page     {source.page}" + (" (needs an account)" if source.account else ""))
     print(f"Terms    {source.licence}\n")
-    rows = (
-        [
-            entry.file + " (optional)" * entry.optional,
-            _size([entry.bytes]),
-            " ".join(entry.checksums),
-            entry.url,
-        ]
-        for entry in source.downloads
-    )
+    rows = []
+    for entry in source.downloads:
+        name = f"{entry.file} (optional)" if entry.optional else entry.file
+        rows.append([name, _size([entry.bytes]), " ".join(entry.checksums), entry.url])
     print_table(["file", "size", "checksum", "link"], rows, left=4)
     print(f"\n{source.bibtex}")
 
@@ -102,7 +97,8 @@ def _gaps(status: "stcurate.SourceStatus") -> str:
 
 
 def _size(sizes: list[int | None]) -> str:
-    """The sum of the sizes that are known."""
+    """Add up the sizes that are known. A plus sign says that some are not."""
     if not (total := sum(filter(None, sizes))):
         return "?"
-    return (f"{total / 1e9:.3g} GB" if total >= 1e9 else f"{total / 1e6:.3g} MB") + "+" * (None in sizes)
+    text = f"{total / 1e9:.3g} GB" if total >= 1e9 else f"{total / 1e6:.3g} MB"
+    return f"{text}+" if None in sizes else text

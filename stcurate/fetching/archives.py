@@ -7,6 +7,7 @@ import lzma
 import os
 import re
 import shutil
+import stat
 import tarfile
 import zipfile
 import zlib
@@ -25,7 +26,6 @@ from stcurate.store.folder import is_litter
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
-PATTERN = "*.zip|*.zip.[0-9][0-9][0-9]|*.tar|*.tar.gz|*.tgz"
 _SUFFIX = re.compile(r"\.(zip(\.\d{3})?|tar|tar\.gz|tgz)$", re.IGNORECASE)
 _ENTRY_BYTES = 512  # what a member counts for beside its content, so that empty ones have a limit too
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError)
@@ -38,8 +38,8 @@ class BadArchiveError(StcurateError):
 
 class Unpacked(NamedTuple):
     files: int
-    last: str  # the path of its last file
-    links: int  # and devices, none of which is made
+    last_file: str
+    links: int  # symbolic links and devices, which are left out
 
 
 class _Member(NamedTuple):
@@ -49,41 +49,47 @@ class _Member(NamedTuple):
 
 
 def stem(name: str) -> str | None:
-    """The name without its archive suffix; None if it has none."""
+    """Return the name without its archive suffix, or None if it has none."""
     return _SUFFIX.sub("", name) if _SUFFIX.search(name) else None
 
 
 def unpack(pieces: Sequence[Path], into: Path, title: str) -> Unpacked:
     """Unpack the archive that `pieces` make, end to end, into an empty folder. Its content tells its kind."""
     with ExitStack() as stack:
-        joined = _Joined([stack.enter_context(piece.open("rb", buffering=0)) for piece in pieces])
+        joined = _JoinedFiles([stack.enter_context(piece.open("rb", buffering=0)) for piece in pieces])
         limit = MAX_ARCHIVE_SLACK + MAX_ARCHIVE_GROWTH * joined.size
         free = shutil.disk_usage(into).free
-        files = links = total = shown = 0
-        last, made = "", set()
+        files = links = total_bytes = megabytes_shown = 0
+        last_file = ""
+        folders_made = set()
         with progress.bar(f"Unpacking {title}", joined.size >> 20, "MB") as advance:
             try:
                 for name, size, content in _members(io.BufferedReader(joined, 1 << 16)):
-                    _check_size(total := total + size + _ENTRY_BYTES, limit, free)
-                    if not (steps := _steps(name)) or name.endswith(("/", "\\")):
+                    total_bytes += size + _ENTRY_BYTES
+                    _check_size(total_bytes, limit, free)
+                    steps = _path_steps(name)
+                    if not steps or name.endswith(("/", "\\")):
                         continue
                     if content is None:
                         links += 1
                         continue
-                    if (folder := os.path.join(into, *steps[:-1])) not in made:
+                    folder = os.path.join(into, *steps[:-1])
+                    if folder not in folders_made:
                         os.makedirs(folder, exist_ok=True)
-                        made.add(folder)
+                        folders_made.add(folder)
                     with open(os.path.join(folder, steps[-1]), "wb") as file:
                         shutil.copyfileobj(content, file)
-                    files, last = files + 1, "/".join(steps)
-                    if (done := min(joined.bytes_read, joined.size) >> 20) > shown:
-                        advance(done - shown)
-                        shown = done
+                    files += 1
+                    last_file = "/".join(steps)
+                    megabytes_read = min(joined.bytes_read, joined.size) >> 20
+                    if megabytes_read > megabytes_shown:
+                        advance(megabytes_read - megabytes_shown)
+                        megabytes_shown = megabytes_read
             except (*_DAMAGE, *_UNSUPPORTED) as error:
                 raise BadArchiveError(f"It is damaged or incomplete, or is no zip or tar: {error}.") from None
     if not files:
         raise BadArchiveError("It holds no files.")
-    return Unpacked(files, last, links)
+    return Unpacked(files, last_file, links)
 
 
 def _check_size(total: int, limit: int, free: int) -> None:
@@ -93,8 +99,8 @@ def _check_size(total: int, limit: int, free: int) -> None:
         raise StcurateError(f"It unpacks to more than the {free // 10**6:,} MB that are free. Make room.")
 
 
-def _steps(name: str) -> list[str]:
-    """A member's path, or nothing for litter such as `__MACOSX`."""
+def _path_steps(name: str) -> list[str]:
+    """Split a member's path into its names. Litter such as `__MACOSX` gives none."""
     steps = [step for step in name.replace("\\", "/").split("/") if step not in ("", ".")]
     if name.startswith(("/", "\\")) or ".." in steps or any(step[1:2] == ":" for step in steps):
         raise BadArchiveError(f"It holds {name!r}, which would lie outside the source's folder.")
@@ -108,14 +114,14 @@ def _members(stream: io.BufferedReader) -> Iterator[_Member]:
         with zipfile.ZipFile(stream) as archive:
             for info in archive.infolist():
                 with archive.open(info) as content:  # which never gives more than `file_size`
-                    link = info.external_attr >> 28 == 0o12
-                    yield _Member(info.filename, info.file_size, None if link else content)
+                    is_link = stat.S_ISLNK(info.external_attr >> 16)
+                    yield _Member(info.filename, info.file_size, None if is_link else content)
         return
     plain = gzip.GzipFile(fileobj=stream) if magic[:2] == b"\x1f\x8b" else stream
     with tarfile.open(fileobj=plain, mode="r:") as tar:
         while member := tar.next():
             tar.members.clear()  # type: ignore[attr-defined]  # it would keep all of MJSynth's 9 million
-            name = member.name + "/" * member.isdir()
+            name = f"{member.name}/" if member.isdir() else member.name
             yield _Member(name, member.size, tar.extractfile(member) if member.isreg() else None)
         # `tarfile` stops quietly at a damaged or missing header. A whole archive has only zeros left, and
         # reading them also makes gzip compare its checksum.
@@ -124,7 +130,7 @@ def _members(stream: io.BufferedReader) -> Iterator[_Member]:
             raise tarfile.ReadError("no end of archive")
 
 
-class _Joined(io.RawIOBase):
+class _JoinedFiles(io.RawIOBase):
     """Several files read as one."""
 
     def __init__(self, files: Sequence[io.FileIO]) -> None:
@@ -139,7 +145,8 @@ class _Joined(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        self.position = max((0, self.position, self.size)[whence] + offset, 0)
+        origin = {os.SEEK_SET: 0, os.SEEK_CUR: self.position, os.SEEK_END: self.size}[whence]
+        self.position = max(origin + offset, 0)
         return self.position
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
@@ -154,7 +161,7 @@ class _Joined(io.RawIOBase):
 
 
 def move_in(staged: Path, folder: Path) -> list[Path]:
-    """Move what was unpacked into place. What is already there stays: those that differ are returned."""
+    """Move what was unpacked into place. Files already there stay, and those that differ are returned."""
     differing = []
     for name in sorted(os.listdir(staged)):
         new, old = staged / name, folder / name

@@ -18,22 +18,22 @@ from stcurate.limits import MAX_LINKED_BYTES
 
 DEAD_LINKS = "dead-links.tsv"
 CONNECTIONS = 16
-_GIVE_UP = 3 * CONNECTIONS  # failures in a row, after which the server or the network is taken to be down
+_MAX_FAILURES_IN_A_ROW = 3 * CONNECTIONS  # after these, the server or the network is taken to be down
 
 
-class Tally(NamedTuple):
+class LinkCounts(NamedTuple):
     new: int
     dead: int
 
 
-class _Fault(NamedTuple):
+class _Failure(NamedTuple):
     why: str
     dead: bool  # or else worth another try
 
 
 def fetch_linked(
     client: httpx2.Client, links: list[tuple[str, str]], root: Path, scratch: Path, *, again: bool
-) -> Tally:
+) -> LinkCounts:
     """Download each (URL, path) that is neither on disk nor, unless `again`, recorded as dead."""
     log = root / DEAD_LINKS
     lines = log.read_text("utf-8", "replace").splitlines() if log.exists() and not again else []
@@ -54,8 +54,9 @@ def fetch_linked(
             elif fault.dead:
                 record.write(f"{url}\t{fault.why}\n")
             else:
-                failed, why = failed + 1, f"{url}: {fault.why}"
-                if in_a_row >= _GIVE_UP:
+                failed += 1
+                why = f"{url}: {fault.why}"
+                if in_a_row >= _MAX_FAILURES_IN_A_ROW:
                     raise StcurateError(
                         f"{in_a_row} images in a row failed, such as {why}. Fetch again later."
                     )
@@ -63,13 +64,15 @@ def fetch_linked(
         raise StcurateError(
             f"{failed:,} images failed for now, such as {why}. Fetch again to get just those."
         )
-    return Tally(new, len(absent) - new)
+    return LinkCounts(new, len(absent) - new)
 
 
 def _outcomes(
     client: httpx2.Client, todo: list[tuple[str, str]], root: Path, scratch: Path
-) -> Iterator[tuple[str, _Fault | None]]:
-    waiting, running = iter(todo), dict[Future[_Fault | None], str]()
+) -> Iterator[tuple[str, _Failure | None]]:
+    """Download CONNECTIONS images at a time, and yield each URL with its failure, if any."""
+    waiting = iter(todo)
+    running: dict[Future[_Failure | None], str] = {}
     with ThreadPoolExecutor(CONNECTIONS) as pool:
         while True:
             for url, path in islice(waiting, CONNECTIONS - len(running)):
@@ -80,7 +83,7 @@ def _outcomes(
                 yield running.pop(done), done.result()
 
 
-def _save(client: httpx2.Client, url: str, file: Path, scratch: Path) -> _Fault | None:
+def _save(client: httpx2.Client, url: str, file: Path, scratch: Path) -> _Failure | None:
     from stcurate import images
 
     pauses = iter(transfer.PAUSES)
@@ -89,18 +92,20 @@ def _save(client: httpx2.Client, url: str, file: Path, scratch: Path) -> _Fault 
             data = _get(client, url)
             break
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            if not transfer.may_pass(error) or (pause := next(pauses, None)) is None:
+            pause = next(pauses, None)
+            if pause is None or not transfer.is_temporary(error):
                 refused = isinstance(error, httpx2.HTTPStatusError | httpx2.InvalidURL)
-                return _Fault(transfer.explain(error), refused and not transfer.may_pass(error))
+                return _Failure(transfer.explain(error), dead=refused and not transfer.is_temporary(error))
             time.sleep(pause)
     if len(data) > MAX_LINKED_BYTES:
-        return _Fault(f"over {MAX_LINKED_BYTES:,} bytes", True)
+        return _Failure(f"over {MAX_LINKED_BYTES:,} bytes", dead=True)
     try:
         if images.size(data) == (1, 1):
-            return _Fault("a placeholder of one pixel", True)
+            return _Failure("a placeholder of one pixel", dead=True)
     except images.UnreadableImageError:
-        return _Fault("not an image", True)
-    (whole := scratch / uuid4().hex).write_bytes(data)
+        return _Failure("not an image", dead=True)
+    whole = scratch / uuid4().hex
+    whole.write_bytes(data)
     file.parent.mkdir(parents=True, exist_ok=True)
     whole.rename(file)
     return None

@@ -5,6 +5,7 @@ import re
 import shutil
 import ssl
 import time
+from http import HTTPStatus
 from pathlib import Path
 
 import httpx2
@@ -25,7 +26,7 @@ class BadFileError(StcurateError):
 
 
 def new_client() -> httpx2.Client:
-    """Certificates are always verified, against the system's trust store or `SSL_CERT_FILE`."""
+    """Make a client that always verifies certificates, against the system's trust store or `SSL_CERT_FILE`."""
     headers = {"User-Agent": f"stcurate/{__version__}", "Accept-Encoding": "identity"}
     hooks = {"response": [_refuse_downgrade]}
     return httpx2.Client(headers=headers, follow_redirects=True, timeout=60, event_hooks=hooks)
@@ -37,15 +38,16 @@ def _refuse_downgrade(response: httpx2.Response) -> None:
         raise httpx2.UnsupportedProtocol(f"the server redirects to {target}, which has no TLS")
 
 
-def may_pass(error: Exception) -> bool:
-    """Whether another try could succeed."""
+def is_temporary(error: Exception) -> bool:
+    """Tell whether another try could succeed."""
     if isinstance(error, httpx2.HTTPStatusError):
         return error.response.is_server_error or error.response.status_code in (408, 429)
     cause: BaseException | None = error
-    while cause and not isinstance(cause, ssl.SSLCertVerificationError):
+    while cause:
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            return False
         cause = cause.__cause__ or cause.__context__
-    passing = httpx2.TimeoutException | httpx2.NetworkError | httpx2.RemoteProtocolError
-    return isinstance(error, passing) and not cause
+    return isinstance(error, httpx2.TimeoutException | httpx2.NetworkError | httpx2.RemoteProtocolError)
 
 
 def explain(error: Exception) -> str:
@@ -54,25 +56,28 @@ def explain(error: Exception) -> str:
     return str(error).rstrip(".") or type(error).__name__
 
 
-def require_space(folder: Path, needed: int, job: str) -> None:
+def _require_space(folder: Path, needed: int) -> None:
     if needed > (free := shutil.disk_usage(folder).free):
         raise StcurateError(
-            f"{job} needs {needed / MB:,.0f} MB, and the disk has {free / MB:,.0f} MB free. "
+            f"It needs {needed / MB:,.0f} MB, and the disk has {free / MB:,.0f} MB free. "
             "Make room, or choose another --raw."
         )
 
 
-def download(client: httpx2.Client, url: str, part: Path, *, unpacked: bool) -> None:
-    """Fill `part`, keeping what it already holds. `unpacked` asks for as much room again."""
+def download(client: httpx2.Client, url: str, part: Path, *, is_archive: bool) -> None:
+    """Fill `part`, keeping what it already holds. An archive needs as much room again, to be unpacked."""
     part.touch()
-    pauses, most = iter(PAUSES), part.stat().st_size
+    pauses = iter(PAUSES)
+    furthest = part.stat().st_size
     while True:
         try:
-            _transfer(client, url, part, unpacked)
+            _transfer(client, url, part, is_archive)
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            if (size := part.stat().st_size) > most:
-                pauses, most = iter(PAUSES), size
-            if not may_pass(error) or (pause := next(pauses, None)) is None:
+            size = part.stat().st_size
+            if size > furthest:  # a try that got further does not count against the limit
+                pauses, furthest = iter(PAUSES), size
+            pause = next(pauses, None)
+            if pause is None or not is_temporary(error):
                 kept = f" The first {size:,} bytes are kept for the next run." if size else ""
                 raise StcurateError(f"{url}: {explain(error)}.{kept}") from None
             time.sleep(pause)
@@ -80,30 +85,29 @@ def download(client: httpx2.Client, url: str, part: Path, *, unpacked: bool) -> 
             return
 
 
-def _transfer(client: httpx2.Client, url: str, part: Path, unpacked: bool) -> None:
+def _transfer(client: httpx2.Client, url: str, part: Path, is_archive: bool) -> None:
     have, version = part.stat().st_size, part.with_suffix(".version")
     headers = {"Range": f"bytes={have}-"} if have else {}
     if have and version.exists() and (tag := version.read_text("ascii")):
         headers["If-Range"] = tag  # a file that has changed since is sent whole
     with client.stream("GET", url, headers=headers) as response:
-        span = re.fullmatch(r"bytes (?:(\d+)-\d+|\*)/(\d+|\*)", response.headers.get("content-range", ""))
-        if have and response.status_code == 416 and span and span[2] == str(have):
+        start, total = _content_range(response)
+        past_the_end = response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE
+        resumed = response.status_code == HTTPStatus.PARTIAL_CONTENT
+        if have and past_the_end and total == have:  # the file was whole already
             return
-        if response.status_code == 416 or (
-            response.status_code == 206 and not (span and span[1] == str(have))
-        ):
+        if past_the_end or (resumed and start != have):
             part.write_bytes(b"")
             raise httpx2.RemoteProtocolError("the server sent another range than was asked for")
         response.raise_for_status()
-        if response.status_code == 206 and span:
-            total = int(span[2]) if span[2].isdigit() else None
-        else:
+        if not resumed:
             if "html" in response.headers.get("content-type", "") and have:  # keep the bytes so far
                 raise httpx2.HTTPError("the server sent a web page instead of the rest of the file")
             length = response.headers.get("content-length", "")
             have, total = 0, int(length) if length.isdigit() else None
         if total:
-            require_space(part.parent, total - have + total * unpacked, "It")
+            room_to_unpack = total if is_archive else 0
+            _require_space(part.parent, total - have + room_to_unpack)
         with open(part, "ab" if have else "wb") as file:
             version.write_text(_version(response), "ascii", "ignore")
             with progress.bar(part.stem, total and (total - have) // MB, "MB") as advance:
@@ -115,12 +119,20 @@ def _transfer(client: httpx2.Client, url: str, part: Path, unpacked: bool) -> No
             raise httpx2.RemoteProtocolError("the connection was cut")
 
 
+def _content_range(response: httpx2.Response) -> tuple[int | None, int | None]:
+    """Return the first byte that is sent and the size of the whole file, where the server states them."""
+    span = re.fullmatch(r"bytes (?:(\d+)-\d+|\*)/(?:(\d+)|\*)", response.headers.get("content-range", ""))
+    start, total = span.groups() if span else (None, None)
+    return (int(start) if start else None, int(total) if total else None)
+
+
 def _version(response: httpx2.Response) -> str:
     tag: str = response.headers.get("etag", "")
     return tag if tag.startswith('"') else response.headers.get("last-modified", "")  # a weak tag won't do
 
 
 def verify(file: Path, entry: Download) -> None:
+    """Refuse a file that is empty, is a web page, fails its checksum or is JSON that was cut short."""
     hashes = {name: hashlib.new(name, usedforsecurity=False) for name in entry.checksums}
     with file.open("rb") as stream:
         start = stream.read(1024)
