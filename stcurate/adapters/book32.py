@@ -9,8 +9,8 @@ from stcurate.errors import Absent, AnnotationError
 from stcurate.formats.records import Annotations, Record
 from stcurate.store.folder import Folder
 
-_FULL = "book32-listing.csv"
-_PARTIAL = ("book30-listing-train.csv", "book30-listing-test.csv")
+_FULL_LISTING = "book32-listing.csv"
+_PARTIAL_LISTINGS = ("book30-listing-train.csv", "book30-listing-test.csv")
 
 
 class _Cover(NamedTuple):
@@ -30,27 +30,28 @@ def read(folder: Folder, part: str) -> Annotations:
 
 
 def linked_files(folder: Folder) -> Iterator[tuple[str, str]]:
-    """Each cover's URL, and its path below the source's folder."""
+    """Yield each cover's URL, and its path below the source's folder."""
     urls = {cover.path: cover.url for cover in _covers(folder, _listings(folder))}
     return ((url, path) for path, url in urls.items())
 
 
 def _listings(folder: Folder) -> list[Path]:
-    if full := folder.optional(_FULL):
+    if full := folder.optional(_FULL_LISTING):
         return [full]
-    if partial := list(filter(None, map(folder.optional, _PARTIAL))):
+    if partial := list(filter(None, map(folder.optional, _PARTIAL_LISTINGS))):
         return partial
-    raise Absent(f"no {_FULL}")
+    raise Absent(f"no {_FULL_LISTING}")
 
 
 def _covers(folder: Folder, listings: list[Path]) -> Iterator[_Cover]:
-    places: dict[str, str] = {}
+    prefixes: dict[str, str] = {}  # the folder of each cover; the shallowest, if it lies in several
     for place in folder.holding("*.jpg"):
-        places = dict.fromkeys(folder.names(place, "*.jpg"), folder.prefix(place)) | places
-    on_disk = set(places)
+        prefixes = dict.fromkeys(folder.names(place, "*.jpg"), folder.prefix(place)) | prefixes
+    on_disk = set(prefixes)
     for listing in listings:
         for name, url, category in _rows(listing):  # a cover that is listed twice has one place
-            yield _Cover(name, url, places.setdefault(name, f"{category}/") + name, name in on_disk)
+            prefix = prefixes.setdefault(name, f"{category}/")
+            yield _Cover(name, url, prefix + name, name in on_disk)
 
 
 def _rows(listing: Path) -> Iterator[tuple[str, str, str]]:
@@ -63,8 +64,12 @@ def _rows(listing: Path) -> Iterator[tuple[str, str, str]]:
                 if len(row) != 7 or not row[2].startswith(("http://", "https://")):
                     raise csv.Error("expected seven fields between commas, the third a URL")
                 _, name, url, _, _, _, category = row
-                if any(not step.strip(". ") or set(step) & set("/\\:\0") for step in (name, category)):
+                if not (_is_file_name(name) and _is_file_name(category)):
                     raise csv.Error(f"'{category}' and '{name}' cannot name a folder and a file in it")
                 yield name, url, category
         except csv.Error as error:
             raise AnnotationError(f"{listing}:{rows.line_num}: {error}. Download it again.") from None
+
+
+def _is_file_name(text: str) -> bool:
+    return bool(text.strip(". ")) and not set(text) & set("/\\:\0")

@@ -15,15 +15,15 @@ from stcurate.formats.records import Annotations, Record
 from stcurate.store.folder import Folder
 
 _ENTITY = re.compile(r"&#?\w{1,32};")  # with its semicolon: `html.unescape` alone also rewrites `R&copy`
-_NEW_LINE = re.compile(r"\d+,")
+_ENTRY_START = re.compile(r"\d+,")
 
 
-class _File(msgspec.Struct):
+class _LabelFile(msgspec.Struct):
     imgs: dict[str, coco.Image]
     anns: dict[str, msgspec.Raw]
 
 
-class _Word(msgspec.Struct, gc=False):
+class _Annotation(msgspec.Struct, gc=False):
     image_id: int | str
     legibility: str
     language: str
@@ -53,10 +53,12 @@ def _unescaped(label: str) -> str:
 
 
 def _entries(file: Path) -> Iterator[tuple[int, str]]:
-    """Labels are quoted with `|`, and one that holds a line break runs on to the next line."""
-    first, lines, quoted = 0, list[str](), False
+    """Yield each entry with its line number. A label quoted with `|` may run over several lines."""
+    first = 0
+    lines: list[str] = []
+    quoted = False  # a quote is open
     for number, line in numbered_lines(file):
-        if quoted and not _NEW_LINE.match(line):
+        if quoted and not _ENTRY_START.match(line):
             lines.append(line)
             quoted = not line.rstrip().endswith("|")
             continue
@@ -81,11 +83,13 @@ def _word_records(file: Path, crops: Photos) -> Iterator[Record]:
 
 
 def _scene_records(file: Path, photos: Photos, part: str) -> Iterator[Record]:
-    content = read_json(file, _File)
+    content = read_json(file, _LabelFile)
     for key, raw in content.anns.items():
-        word = entry(raw, _Word, file, key)
+        word = entry(raw, _Annotation, file, key)
         image = coco.image_of(content.imgs, str(word.image_id), file, key)
-        if (image.set if image.set in ("val", "test") else "train") == part:
-            label, polygon = _unescaped(word.utf8_string or ""), coco.outline(word.mask, word.bbox)
+        image_part = image.set if image.set in ("val", "test") else "train"
+        if image_part == part:
+            label = _unescaped(word.utf8_string or "")
+            polygon = coco.outline(word.mask, word.bbox)
             illegible = (word.legibility, word.language) != ("legible", "english")
             yield Record(photos.path(image.stem), label, polygon, key, illegible, f"coco/{image.stem}")

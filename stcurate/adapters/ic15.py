@@ -24,7 +24,7 @@ class _List(msgspec.Struct):
 
 
 @dataclass
-class _Listed:
+class _ListedCrops:
     """The crops that MMOCR's list names. Its folders are MMOCR's own, so only file names count."""
 
     file: Path
@@ -39,7 +39,7 @@ class _Listed:
 
 def read(folder: Folder, part: str) -> Annotations:
     if part == "test-1811":
-        listed = _Listed(folder.file("textrecog_test_1811.json"))
+        listed = _ListedCrops(folder.file("textrecog_test_1811.json"))
         return _words(folder, "test").annotations._replace(listed=listed)
     return preferred(folder, part, _words, _scenes)
 

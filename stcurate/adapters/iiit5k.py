@@ -13,8 +13,8 @@ from stcurate.store.folder import Folder
 def read(folder: Folder, part: str) -> Annotations:
     labels = long_yao.label_folder(folder, f"iiit5k_{part}")
     # Long and Yao number their labels in the order of the CharBound file.
-    plain = None if labels else folder.optional(f"{part}data.mat")
-    if plain and not folder.optional(f"{part}CharBound.mat"):
+    plain = folder.optional(f"{part}data.mat")
+    if plain and not labels and not folder.optional(f"{part}CharBound.mat"):
         return Annotations(_records(folder, plain, f"{part}data", "GroundTruth", None), "official labels")
     records = _records(folder, folder.file(f"{part}CharBound.mat"), f"{part}CharBound", "chars", labels)
     return Annotations(records, long_yao.RELEASE if labels else "official labels")

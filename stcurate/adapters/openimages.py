@@ -17,7 +17,7 @@ _ARCHIVES = {"train": ("train_1", "train_2", "train_5", "train_f"), "val": ("val
 _LABELS = "text_spotting_openimages_v5_{}.json"
 
 
-class _File(msgspec.Struct):
+class _LabelFile(msgspec.Struct):
     images: list[coco.Image]
     annotations: list[msgspec.Raw]
 
@@ -28,7 +28,7 @@ class _Attributes(msgspec.Struct, gc=False):
     transcription: str | None = None
 
 
-class _Word(msgspec.Struct, gc=False):
+class _Annotation(msgspec.Struct, gc=False):
     image_id: int | str
     attributes: _Attributes
     id: int | str | None = None
@@ -54,10 +54,10 @@ def read(folder: Folder, part: str) -> Annotations:
 
 
 def _records(file: Path, photos: Photos) -> Iterator[Record]:
-    content = read_json(file, _File)
+    content = read_json(file, _LabelFile)
     images = {image.id: coco.open_images_photo(image, photos) for image in content.images}
     for number, raw in enumerate(content.annotations):
-        word = entry(raw, _Word, file, number)
+        word = entry(raw, _Annotation, file, number)
         image, photo, size = coco.image_of(images, word.image_id, file, number)
         outlines, text = word.segmentation, word.attributes
         polygon = coco.outline(outlines[0] if outlines and len(outlines) == 1 else None, word.bbox)

@@ -10,20 +10,24 @@ from stcurate.formats.records import Annotations, Record
 from stcurate.store.folder import Folder, natural
 
 _SUFFIXES = ("jpg", "jpeg", "png", "gif")
-_TEST = re.compile(r"(?<![a-z])test", re.IGNORECASE)
-_STRAYS = 5  # photos without a label file, or 1% of a part's if that is more
+_TEST_FOLDER = re.compile(r"(?<![a-z])test", re.IGNORECASE)
+# A part may have this many photos without a label file, or this share of its photos if that is more.
+_MAX_UNLABELED = 5
+_MAX_UNLABELED_SHARE = 0.01
 
 # Takes a label file and the image that it describes.
 Parser = Callable[[str, str], Iterable[Record]]
 
 
 class Release(NamedTuple):
+    """One of the downloads in which a source is published, such as its word crops or its scenes."""
+
     annotations: Annotations
     has_images: bool
 
 
 def preferred(folder: Folder, part: str, *readers: Callable[[Folder, str], Release]) -> Annotations:
-    """The first release that is on disk with its images, or else the first whose labels are."""
+    """Return the first release that is on disk with its images, or else the first whose labels are."""
     labels_only, absent = [], []
     for reader in readers:
         try:
@@ -40,14 +44,14 @@ def preferred(folder: Folder, part: str, *readers: Callable[[Folder, str], Relea
 
 
 def by_stem(folder: Folder, pattern: str, under: str = "*") -> dict[str, str]:
-    """The relative path of each matching file. Of two with one stem, the shallower is taken.
+    """Map each matching file's stem to its relative path. Of two with one stem, the shallower wins.
 
     Test images reuse the names of training images, so their folders count only if `under` asks for them.
     """
     paths: dict[str, str] = {}
     for at in folder.holding(pattern, under):
         prefix = folder.prefix(at)
-        if "test" in under or not _TEST.search(prefix):
+        if "test" in under or not _TEST_FOLDER.search(prefix):
             for name in sorted(folder.names(at, pattern)):
                 text = name if name.isascii() else os.fsencode(name).decode(errors="replace")
                 paths.setdefault(text.rpartition(".")[0], prefix + text)
@@ -66,32 +70,36 @@ class Photos:
         return len(self.paths)
 
     def path(self, stem: str, suffix: str = ".jpg") -> str:
+        """Return where an image is, or else where it belongs, and note that it has a label."""
         self._labeled.add(stem)
         return self.paths.get(stem) or f"{self.usual}/{stem}{suffix}"
 
     def unlabeled(self) -> Iterator[Record]:
-        """A counted row for each image that no label has asked for. Call it after reading the labels."""
+        """Yield a counted row for each image that no label has asked for. Call it after reading the labels."""
         for stem in sorted(self.paths.keys() - self._labeled, key=natural):
             yield without_labels(self.paths[stem])
 
 
 def without_labels(image: str) -> Record:
+    """Make the counted row of an image that the labels leave out."""
     return Record(image, "", reason="no_labels")
 
 
 def malformed(image: str, key: object) -> Record:
+    """Make the counted row of an annotation that cannot be read."""
     return Record(image, "", key=str(key), reason="bad_annotation")
 
 
 def paired(
     folder: Folder, labels: dict[str, str], photos: Photos, parse: Parser, *, benchmark: bool = False
 ) -> Iterator[Record]:
-    """The records of a part that has a label file for each photo. `labels` goes by the photo's stem."""
-    bare = sorted(photos.paths.keys() - labels.keys(), key=natural)
-    if len(bare) > (0 if benchmark else max(_STRAYS, len(photos) / 100)):
+    """Yield the records of a part that has a label file for each photo. `labels` goes by the photo's stem."""
+    unlabeled = sorted(photos.paths.keys() - labels.keys(), key=natural)
+    allowed = 0 if benchmark else max(_MAX_UNLABELED, _MAX_UNLABELED_SHARE * len(photos))
+    if len(unlabeled) > allowed:
         raise AnnotationError(
-            f"{folder.root}: {len(bare):,} of {len(photos):,} photos have no label file, such as "
-            f"{photos.paths[bare[0]]}. Unpack the labels again, or move those photos away."
+            f"{folder.root}: {len(unlabeled):,} of {len(photos):,} photos have no label file, such as "
+            f"{photos.paths[unlabeled[0]]}. Unpack the labels again, or move those photos away."
         )
     for stem in sorted(labels, key=natural):
         yield from parse(os.path.join(folder.root, labels[stem]), photos.path(stem))
@@ -99,7 +107,7 @@ def paired(
 
 
 def label_files(folder: Folder, pattern: str, under: str = "*", *, before: str = "") -> dict[str, str]:
-    """Label files by the stem of their photo, which is their own without `before`."""
+    """Find label files, by the stem of their photo. That is their own stem without the prefix `before`."""
     if not (found := by_stem(folder, pattern, under)):
         where = "" if under == "*" else f" in a {under.replace('*', '').replace('|', ' or ')} folder"
         raise Absent(f"no {pattern.replace('|', ' or ').replace('[0-9]', '')}{where}")

@@ -16,7 +16,7 @@ class _Line(msgspec.Struct, gc=False):
     ignore: bool = False
 
 
-class _File(msgspec.Struct):
+class _LabelFile(msgspec.Struct):
     lines: list[_Line]
 
 
@@ -26,5 +26,5 @@ def read(folder: Folder, part: str) -> Annotations:
 
 
 def _records(file: str, image: str) -> Iterator[Record]:
-    for number, line in enumerate(read_json(file, _File).lines, 1):
+    for number, line in enumerate(read_json(file, _LabelFile).lines, 1):
         yield Record(image, line.transcription or "", line.points, str(number), line.ignore)

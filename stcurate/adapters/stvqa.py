@@ -22,6 +22,7 @@ def _records(folder: Folder) -> Iterator[Record]:
     for image in sorted(map(folder.relative, folder.files(_PHOTOS))):
         path = PurePosixPath(image)
         folders = {name.lower() for name in path.parent.parts}
-        origin = min(folders & _BORROWED or folders & _USED, default="")
+        datasets = (folders & _BORROWED) or (folders & _USED)
+        origin = min(datasets, default="")
         photo = f"coco/{path.stem}" if path.stem.startswith("COCO_") else f"stvqa/{origin}/{path.name}"
         yield Record(image, None, photo=photo, reason=None if origin in _USED else "borrowed_photo")

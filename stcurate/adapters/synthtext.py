@@ -18,7 +18,7 @@ def read(folder: Folder, part: str) -> Annotations:
 
 
 def has_images(folder: Folder) -> bool:
-    """For `stcurate sources`, which should not have to load the labels of 858,750 scenes."""
+    """Tell `stcurate sources` whether the scenes are there, without loading the labels of 858,750 of them."""
     return any(folder.file("gt.mat").parent.glob("[0-9]*/*.jpg"))
 
 
@@ -41,4 +41,4 @@ def _records(file: Path, prefix: str) -> Iterator[Record]:
             continue
         background = f"synthtext/{name.rpartition('/')[2].rpartition('_')[0] or name}"
         for number, (word, quad) in enumerate(zip(words, quads, strict=True), 1):
-            yield Record(image, word, quad, str(number), False, background)
+            yield Record(image, word, quad, str(number), photo=background)

@@ -12,12 +12,12 @@ from stcurate.formats.records import Annotations, Record
 from stcurate.store.folder import Folder
 
 
-class _File(msgspec.Struct):
+class _LabelFile(msgspec.Struct):
     imgs: dict[str, coco.Image]
     anns: dict[str, msgspec.Raw]
 
 
-class _Word(msgspec.Struct, gc=False):
+class _Annotation(msgspec.Struct, gc=False):
     image_id: str
     utf8_string: str | None
     points: list[float] | None = None
@@ -29,10 +29,11 @@ def read(folder: Folder, part: str) -> Annotations:
 
 
 def _records(file: Path, photos: Photos) -> Iterator[Record]:
-    content = read_json(file, _File)
+    content = read_json(file, _LabelFile)
     images = {key: coco.open_images_photo(image, photos) for key, image in content.imgs.items()}
     for key, raw in content.anns.items():
-        word = entry(raw, _Word, file, key)
+        word = entry(raw, _Annotation, file, key)
         image, photo, size = coco.image_of(images, word.image_id, file, key)
-        polygon, number = coco.outline(word.points, word.bbox), key.rpartition("_")[2]
-        yield Record(image, word.utf8_string or "", polygon, number, False, photo, size)
+        polygon = coco.outline(word.points, word.bbox)
+        number = key.rpartition("_")[2]
+        yield Record(image, word.utf8_string or "", polygon, number, photo=photo, photo_size=size)

@@ -13,7 +13,8 @@ _SIZES = ("1Kx1K", "4Kx4K")
 
 
 def read(folder: Folder, part: str) -> Annotations:
-    found, labeled = {}, False
+    found = {}
+    labeled = False
     for size in _SIZES:
         under = f"*{part}/{size}"
         files = by_stem(folder, "truth_*.txt", under)
@@ -31,7 +32,7 @@ def read(folder: Folder, part: str) -> Annotations:
 
 
 def _records(file: str, image: str) -> Iterator[Record]:
-    """The published files are reported to hold broken lines, so those are counted and not refused."""
+    """Yield a record for each line. The published files hold broken lines, which are counted, not refused."""
     for number, line in numbered_lines(file, errors="replace"):
         try:
             points, text, *_ = line.split("\t")

@@ -8,14 +8,13 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
 import httpx2
 import msgspec
-from filelock import FileLock, Timeout
 
 from stcurate import catalogue, progress
 from stcurate.adapters.base import adapter_of
@@ -23,6 +22,7 @@ from stcurate.catalogue import Download, Source
 from stcurate.errors import Absent, StcurateError
 from stcurate.fetching import archives, linked, transfer
 from stcurate.fetching.status import source_status
+from stcurate.store.files import check_format, locked, write_json
 from stcurate.store.folder import ARCHIVES, Folder
 
 WORK_FOLDER = ".fetch"
@@ -71,8 +71,7 @@ class SourceFetcher:
                     continue
                 with self._noting_faults(pieces[0].file), self._locked():
                     installed.marker_files[pieces[0].file] = self._install(pieces, absent)
-                    (self.work / "done.new").write_bytes(msgspec.json.encode(installed))
-                    (self.work / "done.new").replace(self.work / "done.json")
+                    write_json(self.work / "done.json", installed)
             self._fetch_linked()
             if self.notes or not unpacked_by_user:
                 self._report_gaps(by_hand)
@@ -215,8 +214,7 @@ class SourceFetcher:
             installed = msgspec.json.decode((self.work / "done.json").read_bytes(), type=_Installed)
         except (FileNotFoundError, msgspec.DecodeError):  # it only saves work, so start afresh
             return _Installed()
-        if installed.format > FORMAT:
-            raise StcurateError(f"{self.work}: format {installed.format} is of a newer stcurate. Upgrade it.")
+        check_format(self.work / "done.json", installed.format, FORMAT)
         return installed
 
     @contextmanager
@@ -226,14 +224,8 @@ class SourceFetcher:
         except (StcurateError, OSError) as error:
             self.faults.append(f"{file}: {error}" if file else str(error))
 
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        self.work.mkdir(parents=True, exist_ok=True)
-        try:
-            with FileLock(self.work / "lock", timeout=0):
-                yield
-        except Timeout:
-            raise StcurateError(f"Another fetch is at work in {self.root}. Wait for it to end.") from None
+    def _locked(self) -> AbstractContextManager[None]:
+        return locked(self.work / "lock", f"Another fetch is at work in {self.root}. Wait for it to end.")
 
     @contextmanager
     def _scratch(self) -> Iterator[Path]:

@@ -26,7 +26,7 @@ class BadFileError(StcurateError):
 
 
 def new_client() -> httpx2.Client:
-    """Make a client that always verifies certificates, against the system's trust store or `SSL_CERT_FILE`."""
+    """Make a client that always verifies certificates, against the system's or `SSL_CERT_FILE`."""
     headers = {"User-Agent": f"stcurate/{__version__}", "Accept-Encoding": "identity"}
     hooks = {"response": [_refuse_downgrade]}
     return httpx2.Client(headers=headers, follow_redirects=True, timeout=60, event_hooks=hooks)
