@@ -75,7 +75,7 @@ class Photos:
         return self.paths.get(stem) or f"{self.usual}/{stem}{suffix}"
 
     def unlabeled(self) -> Iterator[Record]:
-        """Yield a counted row for each image that no label has asked for. Call it after reading the labels."""
+        """Yield a counted row for each image that no label has asked for. Call it after the last label."""
         for stem in sorted(self.paths.keys() - self._labeled, key=natural):
             yield without_labels(self.paths[stem])
 
@@ -107,7 +107,7 @@ def paired(
 
 
 def label_files(folder: Folder, pattern: str, under: str = "*", *, before: str = "") -> dict[str, str]:
-    """Find label files, by the stem of their photo. That is their own stem without the prefix `before`."""
+    """Find label files by the stem of their photo, which is their own without the prefix `before`."""
     if not (found := by_stem(folder, pattern, under)):
         where = "" if under == "*" else f" in a {under.replace('*', '').replace('|', ' or ')} folder"
         raise Absent(f"no {pattern.replace('|', ' or ').replace('[0-9]', '')}{where}")

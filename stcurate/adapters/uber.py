@@ -32,7 +32,7 @@ def read(folder: Folder, part: str) -> Annotations:
 
 
 def _records(file: str, image: str) -> Iterator[Record]:
-    """Yield a record for each line. The published files hold broken lines, which are counted, not refused."""
+    """Yield a record for each line. The published files are said to hold broken ones, which are counted."""
     for number, line in numbered_lines(file, errors="replace"):
         try:
             points, text, *_ = line.split("\t")

@@ -2,23 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-
 from stcurate import catalogue
-from stcurate.adapters.base import read_part
+from stcurate.adapters.base import look_for_images, read_part
 from stcurate.catalogue import Benchmark, Source
 from stcurate.errors import Absent, AnnotationError, MissingDataError, StcurateError, unknown
-from stcurate.formats.records import Part, Record
+from stcurate.formats.records import Part
 from stcurate.recipe import Recipe
 from stcurate.store.builds import LeftOut
-from stcurate.store.containers import MISSING, open_images
-from stcurate.store.folder import Folder
-
-_ARCHIVES = "*.zip|*.zip.001|*.tar|*.tar.gz|*.tgz"
+from stcurate.store.containers import open_images
+from stcurate.store.folder import ARCHIVES, Folder
 
 
 @dataclass
@@ -57,7 +52,7 @@ def make_plan(recipe: Recipe, raw: Path, *, only: Sequence[str], available: bool
             continue
         try:
             part = _public_part(recipe, folders[source.name], source, name, variant)
-            if not _has_images(part):
+            if not _any_image_exists(part):
                 if not dry_run:
                     raise Absent("labels, but none of their images")
                 part.has_images = False
@@ -146,20 +141,12 @@ def _own_parts(recipe: Recipe, notes: list[str]) -> list[Part]:
     return parts
 
 
-def _has_images(part: Part) -> bool:
-    """Whether any of the part's images exists. The records read to find out are put back."""
-    images = open_images(part.root, part.container)
-    records = iter(part.annotations.records)
-    batches: list[bytes] = []  # packed, since a part with no images is read to its end
-    found = False
-    while not found and (batch := list(islice(records, 1024))):
-        batches.append(msgspec.msgpack.encode(batch))
-        found = any(images.stamp(name.encode()) != MISSING for name in dict.fromkeys(r.image for r in batch))
-    if not batches:
+def _any_image_exists(part: Part) -> bool:
+    search = look_for_images(part.annotations.records, open_images(part.root, part.container))
+    if not search.looked_for:
         raise AnnotationError(f"{part.root}: the labels of {part.title} are empty. Download them again.")
-    read = chain.from_iterable(map(msgspec.msgpack.Decoder(list[Record]).decode, batches))
-    part.annotations = part.annotations._replace(records=chain(read, records))
-    return found
+    part.annotations = part.annotations._replace(records=search.records)
+    return search.found > 0
 
 
 def _missing_message(
@@ -173,7 +160,7 @@ def _missing_message(
             if left.source == name:
                 gaps.setdefault(left.why, []).append(left.part if left.set == name else left.set)
         lines.append(f"  {name:<10} " + "; ".join(f"{why} ({', '.join(at)})" for why, at in gaps.items()))
-        if folders[name].names(raw / name, _ARCHIVES):
+        if folders[name].names(raw / name, ARCHIVES):
             how = "its folder holds archives, which this unpacks"
         else:
             how = f"from {source.page}" + (", with an account" if source.account else "")
