@@ -1,9 +1,9 @@
 """ICDAR 2013 (Focused Scene Text): its word crops, or else its scenes."""
 
-from stcurate.adapters.grammars import quads
 from stcurate.adapters.grammars.icdar_scenes import read_scenes
-from stcurate.adapters.grammars.icdar_words import read_words
-from stcurate.adapters.pairing import Release, preferred
+from stcurate.adapters.grammars.word_crops import read_words
+from stcurate.adapters.pairing import Release, outline_parser, preferred
+from stcurate.formats import quads
 from stcurate.formats.records import Annotations
 from stcurate.store.folder import Folder
 
@@ -17,4 +17,4 @@ def _words(folder: Folder, part: str) -> Release:
 
 
 def _scenes(folder: Folder, part: str) -> Release:
-    return read_scenes(folder, part, quads.parser(quads.box), "img_" if part == "test" else "[0-9]")
+    return read_scenes(folder, part, outline_parser(quads.box), "img_" if part == "test" else "[0-9]")

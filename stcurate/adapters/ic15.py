@@ -6,10 +6,10 @@ from pathlib import Path
 
 import msgspec
 
-from stcurate.adapters.grammars import quads
 from stcurate.adapters.grammars.icdar_scenes import read_scenes
-from stcurate.adapters.grammars.icdar_words import read_words
-from stcurate.adapters.pairing import Release, preferred
+from stcurate.adapters.grammars.word_crops import read_words
+from stcurate.adapters.pairing import Release, outline_parser, preferred
+from stcurate.formats import quads
 from stcurate.formats.json_file import read_json
 from stcurate.formats.records import Annotations
 from stcurate.store.folder import Folder
@@ -49,4 +49,4 @@ def _words(folder: Folder, part: str) -> Release:
 
 
 def _scenes(folder: Folder, part: str) -> Release:
-    return read_scenes(folder, part, quads.parser(quads.plain))
+    return read_scenes(folder, part, outline_parser(quads.plain))

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from stcurate.adapters.grammars import quads
-from stcurate.adapters.pairing import Photos, Release, label_files, paired, preferred
+from stcurate.adapters.pairing import Photos, Release, label_files, outline_parser, paired, preferred
 from stcurate.errors import AnnotationError
+from stcurate.formats import quads
 from stcurate.formats.lines import numbered_lines
 from stcurate.formats.records import Annotations, Record
 from stcurate.store.folder import Folder
@@ -24,7 +24,7 @@ def _words(folder: Folder, part: str) -> Release:
 def _scenes(folder: Folder, part: str) -> Release:
     labels = label_files(folder, "tr_img_*.txt|gt_tr_img_*.txt", before="gt_")
     photos = Photos(folder, "ImagesPart1", named="tr_img_")
-    records = paired(folder, labels, photos, quads.parser(quads.with_script))
+    records = paired(folder, labels, photos, outline_parser(quads.with_script))
     return Release(Annotations(records, "scenes"), bool(photos))
 
 

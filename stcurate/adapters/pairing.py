@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from stcurate.errors import Absent, AnnotationError
+from stcurate.formats import quads
+from stcurate.formats.lines import Origin
 from stcurate.formats.records import Annotations, Record
 from stcurate.store.folder import Folder, natural
 
@@ -112,3 +114,15 @@ def label_files(folder: Folder, pattern: str, under: str = "*", *, before: str =
         where = "" if under == "*" else f" in a {under.replace('*', '').replace('|', ' or ')} folder"
         raise Absent(f"no {pattern.replace('|', ' or ').replace('[0-9]', '')}{where}")
     return {stem.removeprefix(before): path for stem, path in found.items()}
+
+
+def outline_parser(dialect: quads.Dialect) -> Parser:
+    """Return a parser for label files in one of ICDAR's dialects."""
+    origin = Origin("Unpack the labels of the localisation task again.")
+
+    def parse(file: str, image: str) -> Iterator[Record]:
+        for _, record in quads.read_outlines(file, dialect, origin):
+            record.image = image
+            yield record
+
+    return parse

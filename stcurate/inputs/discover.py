@@ -9,11 +9,13 @@ from pathlib import Path, PurePath
 from msgspec.structs import replace
 
 from stcurate.errors import AnnotationError, MissingDataError, StcurateError
-from stcurate.inputs import locate, names, overlap, sidecars, stores
-from stcurate.inputs.found import Found, Listing
+from stcurate.formats import sidecars, stores
+from stcurate.formats.listing import Listing, is_image
+from stcurate.formats.sidecars import Sidecar, Sidecars
+from stcurate.inputs import names, overlap
+from stcurate.inputs.found import Found
 from stcurate.inputs.gather import Gatherer
 from stcurate.inputs.recognise import first_line, is_by_product, may_hold_labels, recognise
-from stcurate.inputs.sidecars import Sidecar, Sidecars
 from stcurate.recipe import Input
 from stcurate.store import manifest, publish
 from stcurate.store.containers import local_path
@@ -33,7 +35,7 @@ _FORMATS = (
 )
 
 
-class Survey:
+class Discovery:
     """Reads one input. `found` are its samples, and `notes` say what was passed over."""
 
     def __init__(self, spec: Input) -> None:
@@ -55,7 +57,7 @@ class Survey:
             self._read_file(self.top / path.name)
 
     def _read_file(self, file: Path) -> None:
-        if locate.is_image(file.name):
+        if is_image(file.name):
             self._read_images([path_text(file.name)], alone=True)
         elif file.suffix.lower() in _ARCHIVES:
             raise AnnotationError(f"{self.path}: an archive. Unpack it, and name the folder.")
@@ -74,10 +76,10 @@ class Survey:
             return
         files, lmdbs, ours = self._walk()
         others = sorted(
-            (Path(file) for file in files if not locate.is_image(file)),
+            (Path(file) for file in files if not is_image(file)),
             key=lambda f: _order(self._relative(f)),
         )
-        self.gather.unnamed = set(map(self._relative, filter(locate.is_image, files)))
+        self.gather.unnamed = set(map(self._relative, filter(is_image, files)))
         if lmdbs:
             self._read_lmdbs(self.top, ours)
         if self.spec.format not in ("photos", "crops"):
@@ -86,7 +88,7 @@ class Survey:
             raise self._unrecognised(self.unknown)
         self._read_images(sorted(self.gather.unnamed, key=_order), alone=not self.found)
         if not self.found:
-            self.found = [found for at in ours for found in Survey(replace(self.spec, path=str(at))).found]
+            self.found = [found for at in ours for found in Discovery(replace(self.spec, path=str(at))).found]
             ours = []
         if not self.found:
             packed = any(file.suffix.lower() in _ARCHIVES for file in others)

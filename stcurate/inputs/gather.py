@@ -9,10 +9,11 @@ from itertools import chain, islice
 from pathlib import Path
 
 from stcurate.errors import AnnotationError
+from stcurate.formats.listing import Listing, Row, place
 from stcurate.formats.records import Record
+from stcurate.formats.sidecars import Sidecars, image_stem
 from stcurate.inputs import locate, names
-from stcurate.inputs.found import Found, Listing, Records, Row, place
-from stcurate.inputs.sidecars import Sidecars, image_stem
+from stcurate.inputs.found import Found, PackedRecords
 from stcurate.limits import MAX_LABEL_CHARS, MAX_PATH_CHARS
 from stcurate.recipe import Input
 from stcurate.store.containers import Container
@@ -93,7 +94,7 @@ class Gatherer:
         return locate.remapped(image, self.spec.remap) if self.spec.remap else image
 
     def _by_split(self, file: Path, listing: Listing, container: Container = "files") -> list[Found]:
-        splits: dict[str | None, Records] = defaultdict(Records)
+        splits: dict[str | None, PackedRecords] = defaultdict(PackedRecords)
         for number, record, split in listing.rows:
             _check_label(record, file, number, listing.unit)
             self.unnamed.discard(record.image)
@@ -108,7 +109,7 @@ class Gatherer:
         return found
 
     def _found(
-        self, file: Path, split: str | None, what: str, records: Records, container: Container
+        self, file: Path, split: str | None, what: str, records: PackedRecords, container: Container
     ) -> Found:
         """Samples of the input's own set."""
         return Found(
@@ -140,7 +141,7 @@ class Gatherer:
             at = self.disk.contents(holder[0] or folder)
             return at.path, at.image(path_text(file.stem)) or at.image(image_stem(file)) or at.find(name)
 
-        splits: dict[str | None, Records] = defaultdict(Records)
+        splits: dict[str | None, PackedRecords] = defaultdict(PackedRecords)
         prefix, hits, embedded = cache(locate.prefix), 0, False
         for file, records, written, embeds in group.files:
             at, name = image_of(file, written and self._written(written))
@@ -167,7 +168,7 @@ class Gatherer:
 
     def images(self, images: Sequence[str], split: str, *, crops: bool) -> Found:
         """Images that have no labels."""
-        records = Records()
+        records = PackedRecords()
         for image in images:
             records.append(Record(image, None))
         what = f"{'crops' if crops else 'photos'} with no labels"

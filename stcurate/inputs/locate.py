@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path, PurePath
 
 from stcurate.errors import AnnotationError
+from stcurate.formats.listing import is_image
 from stcurate.images import SUFFIXES
 from stcurate.store.folder import is_litter
 from stcurate.store.splits import (
@@ -18,10 +19,6 @@ from stcurate.store.splits import (
 )
 
 _MAX_FOLDERS = 500  # that are searched for a list's images
-
-
-def is_image(name: str) -> bool:
-    return name.lower().endswith(SUFFIXES)
 
 
 def is_absolute(name: str) -> bool:

@@ -1,4 +1,4 @@
-"""A user's own data. `survey` finds what an input holds; this module names its sets."""
+"""A user's own data. `discover` finds what an input holds; this module names its sets."""
 
 import codecs
 import posixpath
@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from stcurate.errors import StcurateError
 from stcurate.formats.records import Annotations, Part, Record
 from stcurate.inputs import names
-from stcurate.inputs.discover import Survey
+from stcurate.inputs.discover import Discovery
 from stcurate.inputs.found import Found
 from stcurate.recipe import Input
 from stcurate.store.manifest import SPLITS
@@ -31,9 +31,9 @@ def read_inputs(specs: Sequence[Input], reserved: Collection[str] = ()) -> tuple
     first: dict[object, int] = {}  # the input that a file was first read for, in a given way
     for number, spec in enumerate(specs):
         _check(spec)
-        survey = Survey(replace(spec, remap=names.typed(spec.remap), columns=names.typed(spec.columns)))
-        notes += survey.notes
-        for found in sorted(survey.found, key=lambda found: SPLITS.index(_split(found, spec))):
+        discovery = Discovery(replace(spec, remap=names.typed(spec.remap), columns=names.typed(spec.columns)))
+        notes += discovery.notes
+        for found in sorted(discovery.found, key=lambda found: SPLITS.index(_split(found, spec))):
             split, wish = _split(found, spec), spec.name or names.safe(found.dataset[-1])
             reading = found.file, found.labeled, found.split, split, replace(spec, path="", split=None)
             if first.setdefault(reading, number) != number:

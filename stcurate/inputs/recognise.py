@@ -8,13 +8,13 @@ from pathlib import Path, PurePath
 from typing import Literal
 
 from stcurate.errors import AnnotationError
+from stcurate.formats import separated, sidecars, stores, structured
 from stcurate.formats.json_file import read_json
+from stcurate.formats.labelme import read_labelme
+from stcurate.formats.listing import OWN, SAMPLE, Listing, lines, origin
 from stcurate.formats.records import Record
-from stcurate.inputs import separated, sidecars, stores, structured
-from stcurate.inputs.found import OWN, SAMPLE, Listing, lines, origin
-from stcurate.inputs.labelme import read_labelme
-from stcurate.inputs.sidecars import Sidecar
-from stcurate.inputs.workbooks import read_workbook
+from stcurate.formats.sidecars import Sidecar
+from stcurate.formats.workbooks import read_workbook
 from stcurate.recipe import Input
 from stcurate.store.sets import EXPORT_FILE
 from stcurate.store.splits import (

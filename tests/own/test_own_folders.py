@@ -69,15 +69,16 @@ def test_paddleocr_keeps_every_split_below_train_data(shop):
         ("10,5,50,2,90,5,90,25,50,22,10,25,####CURVE", "CURVE", 6, False),
         ("10,5,90,5,90,25,10,25,1,000,000,000,000", "1,000,000,000,000", 4, False),
         ('10,5,90,5,90,25,10,25,"250,000"', "250,000", 4, False),
-        ('10,5,90,5,90,25,10,25,"OPEN"', '"OPEN"', 4, False),
+        ('10,5,90,5,90,25,10,25,"OPEN"', "OPEN", 4, False),
         ("10,5,90,5,90,25,10,25", "", 4, False),
         ("10.5, 5, 90, 5, 90, 25, -1, 25,1,5", "1,5", 4, False),
     ],
 )
 def test_the_dialects_of_icdar_files(shop, line, label, corners, illegible):
     shop.images("images/img_1.JPG")
-    shop.put("gt/GT_img_1.TXT", line)
-    [record] = shop.parts()[0].annotations.records
+    shop.put("gt/GT_img_1.TXT", f"{line}\n\n{line}\r\n{line}")
+    *earlier, record = shop.parts()[0].annotations.records
+    assert [(other.key, other.label) for other in earlier] == [("1", label), ("2", label)]
     assert (record.image, record.label, record.illegible) == ("images/img_1.JPG", label, illegible)
     assert len(record.polygon) == 2 * corners
 
@@ -395,7 +396,7 @@ def test_a_tree_of_lmdbs_keeps_its_splits_and_names(shop):
         ("book32", "unlabeled", 1),
     ]
     assert "no samples" in shop.notes[0]
-    assert shop.sets("evaluation/SVT/data.mdb") == [("SVT", "train", 2)]
+    assert shop.sets("evaluation/SVT/data.mdb") == [("SVT", "test", 2)]
 
 
 @pytest.mark.parametrize(

@@ -180,7 +180,7 @@ def test_a_label_that_a_spreadsheet_has_converted_is_refused(shop, value):
 
 def test_a_workbook_past_the_limit_is_not_unpacked(shop, monkeypatch):
     shop.put("labels.xlsx", workbook(["a.png", "ONE"]))
-    monkeypatch.setattr("stcurate.inputs.workbooks.MAX_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr("stcurate.formats.workbooks.MAX_UNPACKED_BYTES", 1000)
     with pytest.raises(StcurateError, match="unpacks to over"):
         shop.labels()
 

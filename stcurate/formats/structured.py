@@ -9,11 +9,10 @@ from typing import Any
 import msgspec
 
 from stcurate.errors import AnnotationError
+from stcurate.formats import columns
 from stcurate.formats.json_file import decoded, entry
+from stcurate.formats.listing import OWN, SAMPLE, Listing, Row, is_image, lines, place
 from stcurate.formats.records import Record, rectangle
-from stcurate.inputs import columns
-from stcurate.inputs.found import OWN, SAMPLE, Listing, Row, lines, place
-from stcurate.inputs.locate import is_image
 from stcurate.recipe import Input
 
 Document = dict[str, msgspec.Raw] | list[msgspec.Raw]  # entries are decoded one at a time, to save memory

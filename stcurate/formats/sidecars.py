@@ -7,12 +7,12 @@ from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from stcurate.adapters.grammars import quads
 from stcurate.errors import AnnotationError
+from stcurate.formats import quads
 from stcurate.formats.lines import MalformedError
+from stcurate.formats.listing import ICDAR_MARK, lines, origin
 from stcurate.formats.records import Record
-from stcurate.inputs.found import ICDAR_MARK, lines, origin
-from stcurate.inputs.separated import QUOTED, unquoted
+from stcurate.formats.separated import QUOTED, unquoted
 from stcurate.recipe import Input
 from stcurate.store.splits import (
     path_text,

@@ -11,10 +11,9 @@ from statistics import median_low
 import msgspec
 
 from stcurate.errors import AnnotationError
+from stcurate.formats import columns
+from stcurate.formats.listing import SAMPLE, Listing, Row, is_image, place
 from stcurate.formats.records import Record
-from stcurate.inputs import columns
-from stcurate.inputs.found import SAMPLE, Listing, Row, place
-from stcurate.inputs.locate import is_image
 from stcurate.recipe import Input
 
 Cells = tuple[int, list[str]]  # a line's number and its fields

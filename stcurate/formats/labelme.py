@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 
 from stcurate.formats.json_file import decoded
+from stcurate.formats.listing import OWN
 from stcurate.formats.records import Record, rectangle
-from stcurate.inputs.found import OWN
-from stcurate.inputs.sidecars import Sidecar
-from stcurate.inputs.structured import Points
+from stcurate.formats.sidecars import Sidecar
+from stcurate.formats.structured import Points
 
 _CLASS = re.compile(r"text|word|(text_?)?line|ocr", re.IGNORECASE)
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from stcurate.errors import AnnotationError
-from stcurate.inputs.found import Listing, Row
-from stcurate.inputs.tables import Cells, from_cells
+from stcurate.formats.listing import Listing, Row
+from stcurate.formats.tables import Cells, from_cells
 from stcurate.limits import MAX_UNPACKED_BYTES
 from stcurate.recipe import Input
 

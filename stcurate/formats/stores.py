@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from stcurate.errors import AnnotationError
+from stcurate.formats import columns
+from stcurate.formats.listing import SAMPLE, Listing, Row
 from stcurate.formats.records import Record
-from stcurate.inputs import columns
-from stcurate.inputs.found import SAMPLE, Listing, Row
-from stcurate.inputs.structured import from_objects
+from stcurate.formats.structured import from_objects
 from stcurate.limits import MAX_UNPACKED_BYTES
 from stcurate.recipe import Input
 from stcurate.store.containers import image_column

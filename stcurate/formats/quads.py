@@ -3,31 +3,17 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from stcurate.adapters.pairing import Parser
 from stcurate.formats.lines import MalformedError, Origin, numbers, parsed_lines
 from stcurate.formats.records import Record, rectangle
 
 Dialect = Callable[[str], Record]  # reads one line, and leaves the record's image empty
 
-_DOWNLOAD = Origin("Unpack the labels of the localisation task again.")
-
 
 def read_outlines(file: Path | str, dialect: Dialect, origin: Origin) -> Iterator[tuple[int, Record]]:
-    """Each line's number and record. Keys count the words, so a blank line changes no id."""
+    """Yield each line's number and record. Keys count the words, so a blank line changes no id."""
     for key, (number, record) in enumerate(parsed_lines(file, dialect, origin), 1):
         record.key = str(key)
         yield number, record
-
-
-def parser(dialect: Dialect) -> Parser:
-    """For the label files of a public source."""
-
-    def parse(file: str, image: str) -> Iterator[Record]:
-        for _, record in read_outlines(file, dialect, _DOWNLOAD):
-            record.image = image
-            yield record
-
-    return parse
 
 
 def _fields(line: str, count: int, *names: str) -> tuple[list[float], list[str]]:

@@ -1,17 +1,15 @@
 """The word crops of IC13 and IC15: `word_1.png, "label"`, beside a flat folder of images."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from stcurate.adapters.pairing import Release, without_labels
 from stcurate.errors import Absent, AnnotationError
-from stcurate.formats.lines import MalformedError, Origin, numbered_lines, parsed_lines
+from stcurate.formats.icdar_words import word
+from stcurate.formats.lines import Origin, numbered_lines, parsed_lines
 from stcurate.formats.records import Annotations, Record
 from stcurate.store.folder import Folder, natural
 
-# A spreadsheet takes the space and the quotes for text, and parts a label at its commas.
-RESAVED = re.compile(r'\.\w+"?[,;\t] ?" +""')
 _DOWNLOAD = Origin("Use the labels of the word-recognition task as they were downloaded.")
 
 _IC13_TEST = 1095  # crops
@@ -68,13 +66,3 @@ def _records(file: Path, prefix: str) -> Iterator[Record]:
     for _, record in parsed_lines(file, word, _DOWNLOAD):
         record.image = prefix + record.image
         yield record
-
-
-def word(line: str) -> Record:
-    name, _, rest = line.partition(",")
-    quoted = rest.strip()
-    if not name.strip() or '"' in name or len(quoted) < 2 or quoted[0] != '"' or quoted[-1] != '"':
-        raise MalformedError('word_1.png, "label"')
-    if RESAVED.search(line):
-        raise MalformedError('word_1.png, "label" with quotes that no spreadsheet has doubled')
-    return Record(name.strip(), quoted[1:-1].replace('\\"', '"'))

@@ -8,7 +8,6 @@ from stcurate.errors import AnnotationError
 from stcurate.formats.lines import DOWNLOAD, MalformedError, numbers
 from stcurate.formats.records import Record, rectangle
 from stcurate.limits import MAX_XML_BYTES
-from stcurate.store.folder import Folder
 
 
 class _Builder(ElementTree.TreeBuilder):
@@ -16,7 +15,7 @@ class _Builder(ElementTree.TreeBuilder):
         raise ValueError("it has a DOCTYPE, whose entities could make it of any size")
 
 
-def read_tagset(folder: Folder, file: Path) -> Iterator[Record]:
+def read_tagset(file: Path, prefix: str) -> Iterator[Record]:
     if file.stat().st_size > MAX_XML_BYTES:
         raise AnnotationError(f"{file}: over {MAX_XML_BYTES:,} bytes. Is it a label file?")
     try:
@@ -31,4 +30,4 @@ def read_tagset(folder: Folder, file: Path) -> Iterator[Record]:
                 polygon = rectangle(*numbers(sides, 4))
             except MalformedError as error:
                 raise error.at(f"{file}: {name}, rectangle {number}", ",".join(sides), DOWNLOAD) from None
-            yield Record(folder.prefix(file.parent) + name, box.findtext("tag", ""), polygon, str(number))
+            yield Record(prefix + name, box.findtext("tag", ""), polygon, str(number))

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from stcurate.adapters.grammars.icdar_words import RESAVED, word
 from stcurate.errors import AnnotationError
+from stcurate.formats import columns
+from stcurate.formats.icdar_words import RESAVED, word
 from stcurate.formats.lines import parsed_lines
+from stcurate.formats.listing import ICDAR_MARK, Listing, lines, origin
+from stcurate.formats.tables import Cells, from_cells
 from stcurate.images import SUFFIXES
-from stcurate.inputs import columns
-from stcurate.inputs.found import ICDAR_MARK, Listing, lines, origin
-from stcurate.inputs.tables import Cells, from_cells
 from stcurate.recipe import Input
 
 _SEPARATORS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "bar", " ": "space"}

@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from stcurate.errors import AnnotationError, StcurateError
-from stcurate.inputs.found import place
+from stcurate.formats.listing import place
 from stcurate.store.splits import (
     SPLIT_OF_WORD,
     stated_split,
