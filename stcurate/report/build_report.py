@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from stcurate.report.examples import Exhibits
+from stcurate.report.examples import ExamplePicker
 from stcurate.report.stats import stats
 from stcurate.report.templates import render
 from stcurate.store.builds import Build, BuildInfo
@@ -22,8 +22,9 @@ from stcurate.store.manifest import SPLITS
 FILE = "report.html"
 
 _MOST_ROWS = 60  # of a table
-_CHARACTERS = 96, 48  # the commonest and the rarest
+_COMMONEST, _RAREST = 96, 48  # characters that are shown
 _LONGEST = 26  # the last bar of label lengths holds all from here
+_TICKED_LENGTHS = (1, 5, 10, 15, 20, _LONGEST)
 _SIDES = np.unique(np.round(2 ** np.arange(2, 11.1, 1 / 4)).astype(int))  # four bars to a doubling
 
 
@@ -33,7 +34,7 @@ class Bar(NamedTuple):
     total: int
 
 
-class Character(NamedTuple):
+class CharacterCell(NamedTuple):
     text: str
     title: str
     total: str
@@ -47,10 +48,13 @@ def write_report(
     was_cut: NDArray[np.bool_],
     crop: Callable[[int], bytes],
 ) -> None:
-    """`crop` gives the encoded crop of each row that `was_cut`. Other rows are shown from the raw data."""
+    """Write the report into a build's folder.
+
+    `crop` gives the encoded crop of each row that `was_cut`. Other rows are shown from the raw data.
+    """
     summary = stats(Build(None, info, rows))
-    exhibits = Exhibits(rows, info.parts, was_cut, crop)
-    alive = rows["reason"].isna().to_numpy()
+    examples = ExamplePicker(rows, info.parts, was_cut, crop)
+    is_kept = rows["reason"].isna().to_numpy()
     splits = {split: sum(s.samples for s in info.sets if s.split == split) for split in SPLITS}
     settings = flattened(
         {
@@ -60,6 +64,7 @@ def write_report(
             and (key != "detect" or "unlabeled" in {part.split for part in info.parts})
         }
     )
+    kept = examples.kept()
     page = render(
         "report/pages/report.html",
         info=info,
@@ -68,14 +73,14 @@ def write_report(
         most=_MOST_ROWS,
         cautions=list(_cautions(info))[:_MOST_ROWS],
         lengths=_length_bars(summary.label_lengths),
-        widths=_side_bars(rows["width"].to_numpy(np.int32, na_value=0)[alive]),
-        heights=_side_bars(rows["height"].to_numpy(np.int32, na_value=0)[alive]),
+        widths=_side_bars(rows["width"].to_numpy(np.int32, na_value=0)[is_kept]),
+        heights=_side_bars(rows["height"].to_numpy(np.int32, na_value=0)[is_kept]),
         characters=_characters(summary.characters),
-        kept=(kept := exhibits.kept()),
-        guessed=any(card.sample.pseudo_label for sheet in kept for card in sheet.cards),
-        dropped=exhibits.dropped(),
-        pairs=exhibits.pairs(),
-        conflicts=exhibits.conflicts([conflict.id for conflict in summary.conflicts]),
+        kept=kept,
+        guessed=any(card.sample.pseudo_label for gallery in kept for card in gallery.cards),
+        dropped=examples.dropped(),
+        pairs=examples.pairs(),
+        conflicts=examples.conflicts([conflict.id for conflict in summary.conflicts]),
         own=list(dict.fromkeys(p.source for p in info.parts if p.written and p.source not in info.credits)),
         settings={key: _setting(value) for key, value in settings.items() if value not in ("", [], {}, None)},
     )
@@ -96,57 +101,67 @@ def _cautions(info: BuildInfo) -> Iterator[str]:
     yield from info.notes
 
 
-def _characters(counts: dict[str, int]) -> list[Character]:
+def _characters(counts: dict[str, int]) -> list[CharacterCell]:
     shown, top = list(counts), max(counts.values(), default=1)
-    del shown[_CHARACTERS[0] : -_CHARACTERS[1]]
-
-    def short(count: int) -> str:
-        return (
-            f"{count:,}"
-            if count < 10_000
-            else f"{count / 1e3:.0f}k"
-            if count < 999_500
-            else f"{count / 1e6:.1f}M"
-        )
-
+    del shown[_COMMONEST:-_RAREST]
     return [
-        Character(
-            "␣" if c.isspace() and c >= " " else "◌" * unicodedata.category(c).startswith("M") + c,
-            f"U+{ord(c):04X} {unicodedata.name(c, '')}: {counts[c]:,}",
-            short(counts[c]),
-            f"{round(12 + 90 * math.sqrt(counts[c] / top)):02x}",
+        CharacterCell(
+            text=_visible(character),
+            title=f"U+{ord(character):04X} {unicodedata.name(character, '')}: {counts[character]:,}",
+            total=_rounded(counts[character]),
+            shade=f"{round(12 + 90 * math.sqrt(counts[character] / top)):02x}",
         )
-        for c in shown
+        for character in shown
     ]
 
 
+def _visible(character: str) -> str:
+    """Give a space a symbol, and a combining mark a circle to stand on."""
+    if character.isspace() and character >= " ":
+        return "␣"
+    return f"◌{character}" if unicodedata.category(character).startswith("M") else character
+
+
+def _rounded(count: int) -> str:
+    if count < 10_000:
+        return f"{count:,}"
+    if count < 999_500:
+        return f"{count / 1e3:.0f}k"
+    return f"{count / 1e6:.1f}M"
+
+
 def _setting(value: object) -> str:
-    return (
-        Path(value).name
-        if isinstance(value, str) and Path(value).is_absolute()
-        else msgspec.json.encode(value).decode()
-    )
+    """Write a setting as JSON. A path loses its folders, since reports get shared."""
+    if isinstance(value, str) and Path(value).is_absolute():
+        return Path(value).name
+    return msgspec.json.encode(value).decode()
 
 
 def _length_bars(lengths: dict[int, int]) -> list[Bar]:
     if not lengths:
         return []
     counts = np.bincount(np.minimum(list(lengths), _LONGEST), list(lengths.values())).astype(int).tolist()
-    names = [*map(str, range(_LONGEST)), f"{_LONGEST}+"]
-    ticked = [n == 1 or n == _LONGEST or (n % 5 == 0 and 0 < n < _LONGEST - 1) for n in range(len(names))]
-    bars = [Bar(names[n] * ticked[n], f"length {names[n]}", count) for n, count in enumerate(counts)]
-    return bars[0 if counts[0] else 1 :]
+    bars = []
+    for length, count in enumerate(counts):
+        name = f"{length}+" if length == _LONGEST else str(length)
+        bars.append(Bar(name if length in _TICKED_LENGTHS else "", f"length {name}", count))
+    return bars if counts[0] else bars[1:]
 
 
 def _side_bars(sizes: NDArray[np.int32]) -> list[Bar]:
+    """Count widths or heights on a logarithmic axis, with two empty bars at either end."""
     each = np.bincount(np.minimum(sizes, _SIDES[-1]), minlength=_SIDES[-1] + 1)
     starts = [1, *_SIDES.tolist()]
     titles = [f"{low} to {high - 1} px" for low, high in pairwise(starts)]
     titles.append(f"{starts[-1]} px and more")
     counts = np.add.reduceat(each, starts).tolist()
-    bars = [
-        Bar((str(low) if low < 1024 else f"{low >> 10}k") * (low.bit_count() == 1), title, count)
-        for low, title, count in zip(starts, titles, counts, strict=True)
-    ]
+    bars = list(map(Bar, map(_side_tick, starts), titles, counts))
     used = np.flatnonzero(counts)
     return bars[max(used[0] - 2, 0) : used[-1] + 3] if len(used) else []
+
+
+def _side_tick(pixels: int) -> str:
+    """Label only the powers of two."""
+    if pixels.bit_count() != 1:
+        return ""
+    return str(pixels) if pixels < 1024 else f"{pixels // 1024}k"

@@ -1,8 +1,8 @@
-"""The samples that the report shows. Their number, and that of photos decoded, is the same for any build."""
+"""Pick the samples that the report shows. A larger build shows no more, and decodes no more photos."""
 
+import math
 from base64 import b64encode
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -20,11 +20,13 @@ from stcurate.store.sample_table import Sample, samples_at, table_of, true_rows
 
 Rows = NDArray[np.intp]
 
-_STRIP = 8  # samples in a row of a sheet
+_STRIP = 8  # samples in a row of a gallery
 _STRIPS = 24  # of kept samples
 _PAIRS = {"leak": 12, "duplicate": 4}
 _CONFLICTS = 8
 _PHOTOS = 4  # decoded to show words that were never cut; but each reason gets one
+_NEARBY = 32  # rows around a chosen one, among which the photo with most words is sought
+_JPEG_QUALITY = 75
 _SIZE = (240, 56)
 _SMALL = 3000  # bytes of a crop that is embedded as it is
 
@@ -34,14 +36,14 @@ class Card(NamedTuple):
     picture: str | None  # a data URL
 
 
-class Sheet(NamedTuple):
+class Gallery(NamedTuple):
     title: str
     total: int
     cards: list[Card]
     originals: Sequence[Card] = ()  # what each card repeats
 
 
-class Exhibits:
+class ExamplePicker:
     def __init__(
         self,
         rows: pd.DataFrame,
@@ -54,73 +56,80 @@ class Exhibits:
         self.reason = pd.Categorical(rows["reason"], list(REASONS)).codes
         self.photo = lru_cache(1)(self._photo)
 
-    def kept(self) -> list[Sheet]:
-        """A sheet for each source, training data first. Few sources get more rows each."""
-        alive = np.flatnonzero(self.reason < 0)
+    def kept(self) -> list[Gallery]:
+        """Make a gallery for each source, training data first. Few sources get more rows each."""
+        kept = np.flatnonzero(self.reason < 0)
+        part_of_kept = self.part[kept]
         groups: dict[tuple[bool, str], list[int]] = {}
-        for number in np.flatnonzero(np.bincount(owner := self.part[alive])).tolist():
-            groups.setdefault((self.parts[number].benchmark, self.parts[number].source), []).append(number)
-        each = _STRIP * int(np.clip(6 // max(len(groups), 1), 1, 3))
-        sheets = []
+        for number in np.flatnonzero(np.bincount(part_of_kept)).tolist():
+            part = self.parts[number]
+            groups.setdefault((part.benchmark, part.source), []).append(number)
+        strips = int(np.clip(6 // max(len(groups), 1), 1, 3))
+        galleries = []
         for benchmark, source in sorted(groups, key=lambda group: group[0])[:_STRIPS]:
             numbers = groups[benchmark, source]
             numbers = numbers[:1] if benchmark else numbers  # its variants hold the same crops
-            own = alive[np.isin(owner, numbers)]
+            rows = kept[np.isin(part_of_kept, numbers)]
             title = self.parts[numbers[0]].set if benchmark else source
-            sheets.append(Sheet(title, len(own), self._cards(_spread(own, each))))
-        return sheets
+            galleries.append(Gallery(title, len(rows), self._cards(_evenly(rows, strips * _STRIP))))
+        return galleries
 
-    def dropped(self) -> list[Sheet]:
-        found = {reason: at for reason in REASONS if reason not in _PAIRS and len(at := self._with(reason))}
-        photos = max(_PHOTOS // max(len(found.keys() - pictures.NO_PICTURE), 1), 1)
-        return [
-            Sheet(
-                reason,
-                len(at),
-                self._cards(self._affordable(at, photos if reason not in pictures.NO_PICTURE else 0)),
+    def dropped(self) -> list[Gallery]:
+        """Make a gallery for each reason that is not shown in pairs."""
+        found = self._by_reason(reason for reason in REASONS if reason not in _PAIRS)
+        with_pictures = found.keys() - pictures.NO_PICTURE
+        photos_each = max(_PHOTOS // max(len(with_pictures), 1), 1)
+        galleries = []
+        for reason, rows in found.items():
+            shown = (
+                self._from_few_photos(rows, photos_each) if reason in with_pictures else _evenly(rows, _STRIP)
             )
-            for reason, at in found.items()
-        ]
+            galleries.append(Gallery(reason, len(rows), self._cards(shown)))
+        return galleries
 
-    def pairs(self) -> list[Sheet]:
+    def pairs(self) -> list[Gallery]:
+        """Make a gallery for each kind of copy, in which each stands beside its original."""
         return [
-            self._paired(reason, len(at), _spread(at, count))
-            for reason, count in _PAIRS.items()
-            if len(at := self._with(reason))
+            self._paired(reason, len(rows), _evenly(rows, _PAIRS[reason]))
+            for reason, rows in self._by_reason(_PAIRS).items()
         ]
 
-    def conflicts(self, ids: Sequence[str]) -> Sheet:
-        """Of the copies with these ids, whose label is not that of their original."""
-        shown = [ids[at] for at in _spread(np.arange(len(ids)), _CONFLICTS).tolist()]
-        return self._paired("conflict", len(ids), self._named(shown))
+    def conflicts(self, ids: Sequence[str]) -> Gallery:
+        """Show some of the copies with these ids, each beside the original whose label differs."""
+        shown = [ids[at] for at in _evenly(np.arange(len(ids)), _CONFLICTS).tolist()]
+        return self._paired("conflict", len(ids), self._rows_with_ids(shown))
 
-    def _paired(self, title: str, total: int, at: Rows) -> Sheet:
+    def _paired(self, title: str, total: int, at: Rows) -> Gallery:
         cards = self._cards(at)
-        originals = {c.sample.id: c for c in self._cards(self._named([c.sample.match for c in cards]))}
+        originals = {
+            c.sample.id: c for c in self._cards(self._rows_with_ids([c.sample.match for c in cards]))
+        }
         cards = [card for card in cards if card.sample.match in originals]
-        return Sheet(title, total, cards, [originals[str(card.sample.match)] for card in cards])
+        return Gallery(title, total, cards, [originals[str(card.sample.match)] for card in cards])
 
-    def _named(self, ids: Sequence[str | None]) -> Rows:
+    def _rows_with_ids(self, ids: Sequence[str | None]) -> Rows:
         column = self.table["id"]
         return true_rows(pc.is_in(column, pa.array(ids, column.type))) if ids else np.empty(0, np.intp)
 
-    def _with(self, reason: str) -> Rows:
-        return np.flatnonzero(self.reason == list(REASONS).index(reason))
+    def _by_reason(self, reasons: Iterable[str]) -> dict[str, Rows]:
+        """Find the rows of each of these reasons that has any."""
+        found = {reason: np.flatnonzero(self.reason == list(REASONS).index(reason)) for reason in reasons}
+        return {reason: rows for reason, rows in found.items() if len(rows)}
 
-    def _affordable(self, at: Rows, photos: int) -> Rows:
-        """A strip of these rows, for which at most so many photos need decoding."""
-        spread = samples_at(self.table, _spread(at, _STRIP))
-        costly = [s.row for s in spread if photos and s.polygon is not None and not self.was_cut[s.row]]
-        chosen = [s.row for s in spread if s.row not in costly]
-        anchors = _spread(np.array(costly, np.intp), photos)
+    def _from_few_photos(self, rows: Rows, photos: int) -> Rows:
+        """Choose a strip of these rows, for which at most so many photos need decoding."""
+        spread = samples_at(self.table, _evenly(rows, _STRIP))
+        uncut = [s.row for s in spread if s.polygon is not None and not self.was_cut[s.row]]
+        chosen = [s.row for s in spread if s.row not in uncut]
+        anchors = _evenly(np.array(uncut, np.intp), photos)
         for anchor in anchors:
-            start = max(int(np.searchsorted(at, anchor)) - 16, 0)
-            near = [
-                (row, (self.part[row], self.table["image"][row].as_py())) for row in at[start : start + 32]
-            ]
-            near = [(row, photo) for row, photo in near if row not in chosen]
-            for best, _ in Counter(photo for _, photo in near).most_common(1):
-                chosen += [row for row, photo in near if photo == best][: -(-len(costly) // len(anchors))]
+            start = max(int(np.searchsorted(rows, anchor)) - _NEARBY // 2, 0)
+            by_photo: dict[tuple[int, str], list[int]] = {}
+            for row in rows[start : start + _NEARBY].tolist():
+                if row not in chosen:
+                    by_photo.setdefault((self.part[row], self.table["image"][row].as_py()), []).append(row)
+            fullest: list[int] = max(by_photo.values(), key=len, default=[])
+            chosen += fullest[: math.ceil(len(uncut) / len(anchors))]
         return np.array(chosen[:_STRIP], np.intp)
 
     def _cards(self, at: Rows) -> list[Card]:
@@ -136,7 +145,9 @@ class Exhibits:
             return None
         else:
             pixels = pictures.boxed(self.photo(sample.part, sample.image), sample.polygon)
-        return None if pixels is None else _url(images.encode_jpeg(pictures.fitted(pixels, *_SIZE), 75))
+        if pixels is None:
+            return None
+        return _url(images.encode_jpeg(pictures.fitted(pixels, *_SIZE), _JPEG_QUALITY))
 
     def _photo(self, number: int, name: str) -> images.Pixels | None:
         return pictures.decoded(
@@ -144,8 +155,8 @@ class Exhibits:
         )
 
 
-def _spread(at: Rows, count: int) -> Rows:
-    """The middle row of each of `count` equal stretches."""
+def _evenly(at: Rows, count: int) -> Rows:
+    """Take the middle row of each of `count` equal stretches."""
     return at if len(at) <= count else at[(2 * np.arange(count) + 1) * len(at) // (2 * max(count, 1))]
 
 

@@ -15,7 +15,7 @@ NO_PICTURE = ("bad_annotation", "bad_box", "image_missing", "image_unreadable") 
 
 
 def raw_image(part: PartInfo, name: str) -> bytes:
-    """Empty where the raw data has since been moved."""
+    """Read an image from the raw data. The result is empty if that has since been moved."""
     try:
         return open_images(part.root, part.container).read(name.encode())[0]
     except (StcurateError, OSError):
@@ -30,16 +30,17 @@ def decoded(data: bytes, *, upright: bool = True) -> Pixels | None:
 
 
 def points(polygon: Sequence[float]) -> np.typing.NDArray[np.float64]:
-    """An outline as rows of x and y, whatever is wrong with it."""
+    """Turn an outline into rows of x and y, whatever is wrong with it."""
     paired = np.nan_to_num(polygon[: len(polygon) // 2 * 2]).clip(-1e6, 1e6)
     return np.asarray(paired, np.float64).reshape(-1, 2)
 
 
 def boxed(photo: Pixels | None, polygon: Sequence[float] | None) -> Pixels | None:
-    """What lies in an outline's box, for a row that the build never cut."""
+    """Cut an outline's bounding box from its photo, for a row that the build never cut."""
     if photo is None or polygon is None:
         return photo
-    if not len(corners := points(polygon).clip(0)):
+    corners = points(polygon).clip(0)
+    if not len(corners):
         return None
     (left, top), (right, bottom) = corners.min(axis=0).astype(int), np.ceil(corners.max(axis=0)).astype(int)
     crop = photo[top:bottom, left:right]
@@ -47,6 +48,7 @@ def boxed(photo: Pixels | None, polygon: Sequence[float] | None) -> Pixels | Non
 
 
 def fitted(pixels: Pixels, width: int, height: int, *, enlarge: bool = False) -> Pixels:
+    """Shrink a picture to fit a box, keeping its shape. With `enlarge`, a small one grows to fit."""
     scale = min(width / pixels.shape[1], height / pixels.shape[0])
     if scale >= 1 and not enlarge:
         return pixels

@@ -21,6 +21,7 @@ from stcurate.store.sample_table import Dataset, as_build, foreign_table
 from stcurate.store.sets import find_sets
 
 AFTER_SPLIT = ("leak", "shared_photo", "duplicate", "repeated_text", "not_selected")
+_LABELS_AT_ONCE = 1 << 18  # whose characters are counted in one go
 _MEASURED = 5_000  # images whose size is read, where no manifest has them all
 
 
@@ -76,15 +77,16 @@ class Stats(msgspec.Struct, kw_only=True):
 
 
 def stats(path: Dataset = None) -> Stats:
-    """The funnel of each source beside its published counts, with lengths, characters and sizes.
+    """Give the funnel of each source beside its published counts, with lengths, characters and sizes.
 
     LMDBs that are no build have no funnel, and their sizes come from a sample.
     """
-    if (build := as_build(path)) is None:
+    build = as_build(path)
+    if build is None:
         return _foreign_stats(Path(str(path)))
     info = build.info
     rows = build.manifest(["part", "split", "reason", "label", "width", "height"])
-    alive = rows.loc[rows["reason"].isna(), ["label", "width", "height"]]
+    kept = rows.loc[rows["reason"].isna(), ["label", "width", "height"]]
     funnels, copies = _funnels(rows, info), _copies(build, rows)
     return Stats(
         name=info.name,
@@ -97,7 +99,7 @@ def stats(path: Dataset = None) -> Stats:
         left_out=info.left_out,
         unguarded=info.unguarded,
         notes=info.notes,
-        **_contents(alive["label"], alive),
+        **_contents(kept["label"], kept),
     )
 
 
@@ -131,11 +133,12 @@ def _foreign_stats(root: Path) -> Stats:
 
 
 def _contents(labels: "pd.Series[str]", sizes: pd.DataFrame) -> dict[str, Any]:
+    """Compute the fields of `Stats` that describe the kept samples."""
     text = pa.table({"label": pa.array(labels, pa.large_string())})["label"].drop_null()
     lengths = np.bincount(np.asarray(pc.utf8_length(text), np.int64))
     counts = np.zeros(sys.maxunicode + 1, np.int64)
-    for start in range(0, len(text), 1 << 18):
-        run = text[start : start + (1 << 18)].combine_chunks()
+    for start in range(0, len(text), _LABELS_AT_ONCE):
+        run = text[start : start + _LABELS_AT_ONCE].combine_chunks()
         joined = pc.binary_join(pa.ListArray.from_arrays([0, len(run)], run), pa.scalar("", run.type))[0]
         found = np.bincount(np.frombuffer(joined.as_py().encode("utf-32-le"), np.uint32))
         counts[: len(found)] += found
@@ -162,7 +165,8 @@ def _funnels(rows: pd.DataFrame, info: BuildInfo) -> list[Funnel]:
                 dropped[reason] += count
             if reason is None or reason in AFTER_SPLIT:
                 before[split] += count
-        public = part.source in info.credits and part.source in catalogue()
+        is_public = part.source in info.credits and part.source in catalogue()
+        is_published = is_public and part.name in ("train", "unlabeled")
         funnels.append(
             Funnel(
                 source=part.source,
@@ -176,18 +180,17 @@ def _funnels(rows: pd.DataFrame, info: BuildInfo) -> list[Funnel]:
                 val=tally["val", None],
                 test=tally["test", None],
                 unlabeled=tally["unlabeled", None],
-                published=catalogue()[part.source].published
-                if public and part.name in ("train", "unlabeled")
-                else None,
+                published=catalogue()[part.source].published if is_published else None,
             )
         )
     return funnels
 
 
 def _copies(build: Build, rows: pd.DataFrame) -> pd.DataFrame:
-    """Each leak and duplicate, with the columns of the row that it repeats as `other_…`."""
+    """List each leak and duplicate, with the columns of the row that it repeats as `other_…`."""
     columns = ["id", "source", "set", "split", "reason", "label", "match"]
-    if not (copied := rows["reason"].isin(["leak", "duplicate"])).any():
+    copied = rows["reason"].isin(["leak", "duplicate"])
+    if not copied.any():
         return pd.DataFrame(columns=[*columns, *(f"other_{column}" for column in columns)], dtype="str")
     rows = build.manifest(columns)
     others = rows[rows["id"].isin(rows.loc[copied, "match"].unique())].add_prefix("other_")
@@ -210,6 +213,6 @@ def _conflicts(copies: pd.DataFrame) -> list[Conflict]:
 
 def _spread(sizes: "pd.Series[int]") -> Spread | None:
     known = sizes.dropna().to_numpy(int)
-    return (
-        Spread(*np.percentile(known, [0, 5, 50, 95, 100], method="nearest").tolist()) if len(known) else None
-    )
+    if not len(known):
+        return None
+    return Spread(*np.percentile(known, [0, 5, 50, 95, 100], method="nearest").tolist())

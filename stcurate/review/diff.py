@@ -1,9 +1,10 @@
 """What changed between two builds, sample by sample. It reads their manifests and no image."""
 
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from itertools import repeat
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -12,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from stcurate.review.renames import rename_source, renamed_sources
 from stcurate.store.builds import Build, open_build
 from stcurate.store.comparable import changed_settings, flattened, outline_hashes
 
@@ -25,6 +27,7 @@ KINDS = {
     "reason_changed": "dropped in both for different reasons, or dropped in one and absent from the other",
 }
 _COLUMNS = ["id", "split", "set", "reason", "index", "label", "polygon", "width", "height", "digest"]
+_IGNORED_SETTINGS = ("inputs", "description")
 Rows = NDArray[np.intp]  # positions in a manifest; -1 where a sample is absent from it
 
 
@@ -62,17 +65,15 @@ class Diff(msgspec.Struct, kw_only=True):
 
 
 class _Side:
-    """One build's manifest."""
+    """One build's manifest. A row's place is its `split/set`."""
 
-    def __init__(self, build: Build) -> None:
-        self.rows = rows = build.manifest(_COLUMNS)
-        codes, pairs = pd.factorize(rows["split"] + "/" + rows["set"])
-        self.places: list[str] = pairs.tolist()
-        self.place = codes
+    def __init__(self, rows: pd.DataFrame) -> None:
+        self.rows = rows
+        self.place, names = pd.factorize(rows["split"] + "/" + rows["set"])
+        self.places: list[str] = names.tolist()
         self.kept = np.append(rows["reason"].isna().to_numpy(), False)  # the last is for row -1
-        self.sizes = dict(
-            zip(self.places, np.bincount(codes, self.kept[:-1]).astype(int).tolist(), strict=True)
-        )
+        sizes = np.bincount(self.place, self.kept[:-1]).astype(int).tolist()
+        self.sizes = dict(zip(self.places, sizes, strict=True))
 
     def column(self, name: str, at: Rows) -> Any:
         return pa.array(self.rows[name]).take(pa.array(at, mask=at < 0))
@@ -101,56 +102,58 @@ class _Side:
         return [f"{digest:016x}" for digest in self.column("digest", at).to_pylist()]
 
 
+class _Changed(NamedTuple):
+    """The samples with one kind of change."""
+
+    old_rows: Rows
+    new_rows: Rows
+    describe: Callable[[_Side, Rows], Sequence[str | None]]  # gives the values before and after
+
+
 def diff(before: Build | Path | str, after: Build | Path | str, *, limit: int | None = None) -> Diff:
-    """The samples added, removed, moved, relabelled or re-cropped. `limit` caps those listed of each kind."""
+    """List the samples that differ between two builds. `limit` caps those listed of each kind."""
     first, second = open_build(before), open_build(after)
-    old, new = _Side(first), _Side(second)
-    recipes = (flattened(build.info.recipe) for build in (first, second))
+    old_manifest, new_manifest = first.manifest(_COLUMNS), second.manifest(_COLUMNS)
     settings = [
-        SettingChange(*x) for x in changed_settings(*recipes) if x[0] not in ("inputs", "description")
+        SettingChange(key, was, now)
+        for key, was, now in changed_settings(flattened(first.info.recipe), flattened(second.info.recipe))
+        if key not in _IGNORED_SETTINGS
     ]
-    settings += _follow_renames(first, second, old)
-    a, b = _paired(old, new)
+    for was, now in renamed_sources(first.info, old_manifest, second.info, new_manifest).items():
+        settings.append(SettingChange("source", was, now))
+        rename_source(old_manifest, was, now)
 
-    both = old.kept[a] & new.kept[b]
-    places = np.array([new.places.index(p) if p in new.places else -1 for p in old.places])
-    moved = both & (places[old.place[a]] != new.place[b])
-    recropped = both & (outline_hashes(old.rows)[a] != outline_hashes(new.rows)[b])
-
-    def differs(name: str, blank: object) -> NDArray[np.bool_]:
-        return np.asarray(
-            pc.not_equal(old.column(name, a).fill_null(blank), new.column(name, b).fill_null(blank))
-        )
-
-    tests: dict[str, tuple[NDArray[np.bool_], Callable[[_Side, Rows], list[Any]]]] = {
-        "added": (~old.kept[a] & new.kept[b], _Side.states),
-        "removed": (old.kept[a] & ~new.kept[b], _Side.states),
-        "moved": (moved, _Side.place_names),
-        "relabelled": (both & differs("label", ""), _Side.labels),
-        "recropped": (recropped, _Side.outlines),
-        "image_changed": (both & ~recropped & differs("digest", 0), _Side.digests),
-        "reason_changed": (~old.kept[a] & ~new.kept[b] & differs("reason", ""), _Side.states),
-    }
+    old, new = _Side(old_manifest), _Side(new_manifest)
+    changed, reordered = _compare(old, new)
     changes: list[Change] = []
-    counts: dict[str, Counter[str]] = {place: Counter() for place in sorted({*old.places, *new.places})}
-    for kind, (hit, describe) in tests.items():
-        at = np.flatnonzero(hit)
-        gone = (b[at] < 0) | (kind == "removed")
-        room = len(at) if limit is None else limit
-        for side, rows, pairs in ((old, a, at[gone]), (new, b, at[~gone])):
-            for code, count in enumerate(np.bincount(side.place[rows[pairs]]).tolist()):
+    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for kind, found in changed.items():
+        gone = (found.new_rows < 0) | (kind == "removed")  # these are shown where they were
+        room = len(gone) if limit is None else limit
+        for side, rows, chosen in ((old, found.old_rows, gone), (new, found.new_rows, ~gone)):
+            for code, count in enumerate(np.bincount(side.place[rows[chosen]]).tolist()):
                 counts[side.places[code]][kind] += count
-            if len(listed := pairs[:room]):
-                room -= len(listed)
-                own = rows[listed]
-                columns = side.column("id", own).to_pylist(), side.place_names(own), side.labels(own)
-                values = describe(old, a[listed]), describe(new, b[listed])
-                changes += map(Change, [kind] * len(listed), *columns, *values)
+            listed = np.flatnonzero(chosen)[:room]
+            room -= len(listed)
+            changes += map(
+                Change,
+                repeat(kind),
+                side.column("id", rows[listed]).to_pylist(),
+                side.place_names(rows[listed]),
+                side.labels(rows[listed]),
+                found.describe(old, found.old_rows[listed]),
+                found.describe(new, found.new_rows[listed]),
+            )
 
-    reordered = _reordered(old, new, a[both & ~moved], b[both & ~moved])
     sets = [
-        SetChange(place, old.sizes.get(place, 0), new.sizes.get(place, 0), dict(+tally), place in reordered)
-        for place, tally in counts.items()
+        SetChange(
+            set=place,
+            before=old.sizes.get(place, 0),
+            after=new.sizes.get(place, 0),
+            counts={kind: count for kind, count in counts[place].items() if count},
+            reordered=place in reordered,
+        )
+        for place in sorted({*old.places, *new.places})
     ]
     sets = [s for s in sets if s.counts or s.reordered or s.before != s.after]
     return Diff(
@@ -158,42 +161,57 @@ def diff(before: Build | Path | str, after: Build | Path | str, *, limit: int | 
         after=second.folder,
         same=not (settings or sets),
         settings=settings,
-        counts={kind: int(hit.sum()) for kind, (hit, _) in tests.items() if hit.any()},
+        counts={kind: len(found.old_rows) for kind, found in changed.items()},
         sets=sets,
         changes=changes,
     )
 
 
-def _follow_renames(first: Build, second: Build, old: _Side) -> list[SettingChange]:
-    """Own data is named after its file, so `v1.txt` and `v2.txt` would otherwise have no id in common."""
-    names = [
-        dict.fromkeys(part.source for part in build.info.parts if part.source not in build.info.credits)
-        for build in (first, second)
-    ]
-    lost, gained = ([name for name in own if name not in other] for own, other in (names, names[::-1]))
-    if len(lost) != len(gained):
-        return []
-    for was, now in zip(lost, gained, strict=True):
-        ids = old.rows["id"]
-        old.rows["id"] = ids.mask(ids.str.startswith(f"{was}/"), now + ids.str.slice(len(was)))
-        old.places = [f"{p.partition('/')[0]}/{now}" if p.partition("/")[2] == was else p for p in old.places]
-    old.sizes = dict(zip(old.places, old.sizes.values(), strict=True))
-    return [SettingChange("source", was, now) for was, now in zip(lost, gained, strict=True)]
+def _compare(old: _Side, new: _Side) -> tuple[dict[str, _Changed], set[str]]:
+    """Return the changed samples by kind, and the sets whose samples are in another order."""
+    old_rows, new_rows = _paired(old, new)
+
+    def differs(column: str, blank: object) -> NDArray[np.bool_]:
+        was, now = old.column(column, old_rows), new.column(column, new_rows)
+        return np.asarray(pc.not_equal(was.fill_null(blank), now.fill_null(blank)))
+
+    was_kept, is_kept = old.kept[old_rows], new.kept[new_rows]
+    both = was_kept & is_kept
+    new_codes = pd.Index(new.places).get_indexer(pd.Index(old.places))
+    moved = both & (new_codes[old.place[old_rows]] != new.place[new_rows])
+    recropped = both & (outline_hashes(old.rows)[old_rows] != outline_hashes(new.rows)[new_rows])
+    tests = (
+        ("added", ~was_kept & is_kept, _Side.states),
+        ("removed", was_kept & ~is_kept, _Side.states),
+        ("moved", moved, _Side.place_names),
+        ("relabelled", both & differs("label", ""), _Side.labels),
+        ("recropped", recropped, _Side.outlines),
+        ("image_changed", both & ~recropped & differs("digest", 0), _Side.digests),
+        ("reason_changed", ~was_kept & ~is_kept & differs("reason", ""), _Side.states),
+    )
+    changed = {
+        kind: _Changed(old_rows[hit], new_rows[hit], describe) for kind, hit, describe in tests if hit.any()
+    }
+    stayed = both & ~moved
+    return changed, _reordered(old, new, old_rows[stayed], new_rows[stayed])
 
 
 def _paired(old: _Side, new: _Side) -> tuple[Rows, Rows]:
-    """For each id of either build, its row in both. The newer build's come first, in its order."""
-    a = np.asarray(pc.index_in(pa.array(new.rows["id"]), pa.array(old.rows["id"])).fill_null(-1), np.intp)
+    """Return the old and the new row of each id. The newer build's ids come first, in its order."""
+    found = pc.index_in(pa.array(new.rows["id"]), pa.array(old.rows["id"]))
+    in_old = np.asarray(found.fill_null(-1), np.intp)
     lost = np.ones(len(old.rows), bool)
-    lost[a[a >= 0]] = False
-    return np.r_[a, np.flatnonzero(lost)], np.r_[np.arange(len(a)), np.full(lost.sum(), -1)]
+    lost[in_old[in_old >= 0]] = False
+    old_rows = np.concatenate([in_old, np.flatnonzero(lost)])
+    new_rows = np.concatenate([np.arange(len(in_old)), np.full(lost.sum(), -1)])
+    return old_rows, new_rows
 
 
-def _reordered(old: _Side, new: _Side, a: Rows, b: Rows) -> set[str]:
-    """The sets in which the samples that stayed are in another order."""
-    was, now = (side.rows["index"].to_numpy(np.int64, na_value=0)[at] for side, at in ((old, a), (new, b)))
-    order = np.lexsort((now, new.place[b]))
-    place = new.place[b][order]
-    return {
-        new.places[code] for code in np.unique(place[1:][(np.diff(place) == 0) & (np.diff(was[order]) < 0)])
-    }
+def _reordered(old: _Side, new: _Side, old_rows: Rows, new_rows: Rows) -> set[str]:
+    """Return the sets in which these samples are in another order."""
+    old_index = old.rows["index"].to_numpy(np.int64, na_value=0)[old_rows]
+    new_index = new.rows["index"].to_numpy(np.int64, na_value=0)[new_rows]
+    order = np.lexsort((new_index, new.place[new_rows]))
+    place = new.place[new_rows][order]
+    steps_back = (np.diff(place) == 0) & (np.diff(old_index[order]) < 0)
+    return {new.places[code] for code in np.unique(place[1:][steps_back])}

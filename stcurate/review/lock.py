@@ -14,18 +14,21 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 from stcurate import hashing, images
 from stcurate.errors import StcurateError
 from stcurate.limits import MAX_LOCK_BYTES
+from stcurate.store import files
 from stcurate.store.builds import Build, open_build
 from stcurate.store.comparable import changed_settings, flattened, outline_hashes
 from stcurate.store.lmdbs import Reader
 
 FORMAT = 1
 _LOCKED_TABLES = ("rules", "split", "select", "crop", "match")
-_FACETS = {
-    "order": "the same samples are in another order",
+_FIELD_CHANGES = {
     "labels": "labels differ",
     "outlines": "outlines or crop sizes differ",
     "images": "the images of pre-cut crops differ",
 }
+_BUCKETS = 32  # groups of a set's samples, by id
+_BUCKET_FIELDS = ("ids", *_FIELD_CHANGES)
+_ZLIB_FASTEST = b"\x40"  # the second byte of a zlib stream is below this at the fastest level
 
 
 class LockedSet(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -36,13 +39,14 @@ class LockedSet(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown
     labels: str = ""
     outlines: str = ""
     images: str = ""
+    buckets: bytes = b""  # short digests of each bucket, to compare what stayed when samples come or go
 
 
-class _Version(msgspec.Struct):
+class _LockVersion(msgspec.Struct):
     stcurate_lock: int
 
 
-class Lock(_Version, forbid_unknown_fields=True):
+class Lock(_LockVersion, forbid_unknown_fields=True):
     settings: dict[str, Any]
     sets: dict[str, LockedSet]  # by `split/name`
 
@@ -51,12 +55,10 @@ class Lock(_Version, forbid_unknown_fields=True):
 
 
 def lock(build: Build | Path | str | None = None, out: Path | str | None = None) -> Lock:
-    """Sum up a build for `check(lock=...)`, and write that to `out`."""
+    """Record a build's counts and digests for `check(lock=...)`, and write them to `out`."""
     build = open_build(build)
-    if out is not None and Path(out).exists() and Path(out).stat().st_size:
-        with Path(out).open("rb") as file:  # not parsed, as it may have merge conflicts
-            if not re.search(rb'"stcurate_lock"\s*:\s*\d', file.read(MAX_LOCK_BYTES)):
-                raise StcurateError(f"{out}: exists, and is not a lock. Choose another --out.")
+    if out is not None:
+        files.refuse_foreign(Path(out), "a lock", _looks_like_lock, "Choose another --out.")
     columns = ["id", "split", "set", "reason", "index", "label", "polygon", "width", "height", "digest"]
     groups = build.manifest(columns).groupby(["split", "set"], observed=True)
     sets = {
@@ -67,8 +69,13 @@ def lock(build: Build | Path | str | None = None, out: Path | str | None = None)
     made = Lock(FORMAT, settings, dict(sorted(sets.items())))
     if out is not None:
         Path(out).parent.mkdir(parents=True, exist_ok=True)
-        Path(out).write_bytes(f"{made}\n".encode())
+        files.write_json(Path(out), made)
     return made
+
+
+def _looks_like_lock(head: bytes) -> bool:
+    """Search without parsing, since a lock may have merge conflicts."""
+    return re.search(rb'"stcurate_lock"\s*:\s*\d', head) is not None
 
 
 def _locked(rows: pd.DataFrame, folder: Path) -> LockedSet:
@@ -86,19 +93,30 @@ def _locked(rows: pd.DataFrame, folder: Path) -> LockedSet:
         return xxh3_64_hexdigest(hashes.astype("<u8").tobytes())
 
     precut = rows["polygon"].isna().to_numpy()
+    outlines, stored_images = outline_hashes(rows), _image_hashes(rows, precut, folder)
     return LockedSet(
         samples=len(rows),
         dropped=dropped,
         ids=digest(ids[by_id]),
         order=digest(ids),
         labels=digest(labels[by_id]),
-        outlines=digest(outline_hashes(rows)[by_id]),
-        images=digest(_image_hashes(rows, precut, folder)[by_id]) if precut.any() else "",
+        outlines=digest(outlines[by_id]),
+        images=digest(stored_images[by_id]) if precut.any() else "",
+        buckets=_bucket_digests(ids, [ids, labels, outlines, stored_images]),
     )
 
 
+def _bucket_digests(ids: hashing.Hashes, fields: list[hashing.Hashes]) -> bytes:
+    """Return 16 bits for each field and bucket. They are 0 for an empty bucket."""
+    bucket = (ids % np.uint64(_BUCKETS)).astype(np.intp)
+    sums = np.zeros((len(fields), _BUCKETS), np.uint64)
+    for total, hashes in zip(sums, fields, strict=True):
+        np.add.at(total, bucket, hashing.mix(ids, 0, hashes))
+    return (sums >> np.uint64(48)).astype("<u2").tobytes()
+
+
 def _image_hashes(rows: pd.DataFrame, precut: np.typing.NDArray[np.bool_], folder: Path) -> hashing.Hashes:
-    """Zero for a crop that was cut from a photo, since its bytes vary with the encoder.
+    """Hash each pre-cut crop. A crop cut from a photo gets 0, since its bytes vary with the encoder.
 
     A pre-cut crop is stored as published, or else converted to PNG, whose bytes vary too. So a PNG that
     might be such a one counts by its pixels.
@@ -107,13 +125,17 @@ def _image_hashes(rows: pd.DataFrame, precut: np.typing.NDArray[np.bool_], folde
     with Reader(folder) as reader:
         for at in np.flatnonzero(precut).tolist():
             data = reader.image(at + 1)
-            # No chunk between the header and the data, and zlib's mark of its fastest level.
-            if data[1:4] == b"PNG" and data[37:41] == b"IDAT" and data[42:43] < b"\x40":
+            if _may_be_converted(data):
                 try:
                     hashes[at] = xxh3_64_intdigest(images.decode(data).pixels.tobytes())
                 except images.UnreadableImageError:
                     raise StcurateError(f"{folder}: image {at + 1} is damaged. Build it again.") from None
     return hashes
+
+
+def _may_be_converted(data: bytes) -> bool:
+    """Tell a PNG as a build writes one: no chunk between the header and the data, and the fastest level."""
+    return data[1:4] == b"PNG" and data[37:41] == b"IDAT" and data[42:43] < _ZLIB_FASTEST
 
 
 def read_lock(file: Path) -> Lock:
@@ -124,10 +146,7 @@ def read_lock(file: Path) -> Lock:
         raise StcurateError(f"{file}: over {MAX_LOCK_BYTES:,} bytes, so it is no lock. {remedy}")
     try:
         text = file.read_text(encoding="utf-8-sig")
-        if (version := msgspec.json.decode(text, type=_Version).stcurate_lock) > FORMAT:
-            raise StcurateError(
-                f"{file}: format {version} is newer than this stcurate reads ({FORMAT}). Upgrade stcurate."
-            )
+        files.check_format(file, msgspec.json.decode(text, type=_LockVersion).stcurate_lock, FORMAT)
         return msgspec.json.decode(text, type=Lock)
     except UnicodeDecodeError:
         raise StcurateError(f"{file}: not UTF-8. {remedy}") from None
@@ -136,7 +155,7 @@ def read_lock(file: Path) -> Lock:
 
 
 def differences(locked: Lock, built: Lock) -> Iterator[tuple[str, list[str]]]:
-    """Where the build departs from the lock, and how."""
+    """Yield each set that differs from the lock, or `recipe`, with the ways in which it does."""
     if settings := list(changed_settings(locked.settings, built.settings)):
         yield "recipe", [f"{key} is {after}, and {before} in the lock" for key, before, after in settings]
     for name in sorted(locked.sets | built.sets):
@@ -155,8 +174,31 @@ def _set_differences(old: LockedSet, new: LockedSet) -> Iterator[str]:
         yield f"{new.samples:,} samples, and {old.samples:,} in the lock"
     elif old.ids != new.ids:
         yield "as many samples, but not the same ones"
-    else:
-        yield from (how for facet, how in _FACETS.items() if getattr(old, facet) != getattr(new, facet))
+    elif old.order != new.order:
+        yield "the same samples are in another order"
     for reason in sorted(old.dropped | new.dropped):
-        if (before := old.dropped.get(reason, 0)) != (after := new.dropped.get(reason, 0)):
+        before, after = old.dropped.get(reason, 0), new.dropped.get(reason, 0)
+        if before != after:
             yield f"{after:,} dropped as {reason}, and {before:,} in the lock"
+    if old.ids == new.ids:
+        yield from (how for name, how in _FIELD_CHANGES.items() if getattr(old, name) != getattr(new, name))
+    elif old.samples and new.samples:
+        yield from _bucket_differences(old, new)
+
+
+def _bucket_differences(old: LockedSet, new: LockedSet) -> Iterator[str]:
+    """Compare the buckets that no sample has joined or left, and say if others may hide a change."""
+    if len(old.buckets) != len(new.buckets):
+        yield "labels, outlines and images may have changed too: this lock has no `buckets` to tell by"
+        return
+    before, after = (
+        np.frombuffer(locked.buckets, "<u2").reshape(len(_BUCKET_FIELDS), _BUCKETS) for locked in (old, new)
+    )
+    same_samples = before[0] == after[0]
+    for how, was, now in zip(_FIELD_CHANGES.values(), before[1:], after[1:], strict=True):
+        if (was != now)[same_samples].any():
+            yield how
+    occupied = (before[0] != 0) & (after[0] != 0)
+    if (occupied & ~same_samples).any():
+        share = max((occupied & ~same_samples).sum() / occupied.sum(), 0.01)
+        yield f"labels, outlines and images could not be compared for about {share:.0%} of the samples"

@@ -13,7 +13,7 @@ from stcurate import hashing
 
 
 def outline_hashes(rows: pd.DataFrame) -> hashing.Hashes:
-    """A hash of each row's outline, to a hundredth of a pixel, and of its crop's size."""
+    """Hash each row's outline, to a hundredth of a pixel, together with its crop's size."""
     polygons = pa.array(rows["polygon"])
     lengths = np.asarray(pc.list_value_length(polygons).fill_null(0), np.int64)
     values = np.nan_to_num(np.asarray(pc.list_flatten(polygons), np.float64)).clip(-1e12, 1e12)
@@ -25,18 +25,19 @@ def outline_hashes(rows: pd.DataFrame) -> hashing.Hashes:
     return hashing.mix(sums[ends] - sums[ends - lengths], *sizes)
 
 
-def flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """A recipe as `{"rules.max_length": 25, ...}`. A table within a table is one value."""
+def flattened(recipe: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn a recipe into `{"rules.max_length": 25, ...}`. A table within a table stays one value."""
     flat: dict[str, Any] = {}
-    for key, value in table.items():
-        flat |= (
-            flattened(value, f"{key}.") if isinstance(value, dict) and not prefix else {prefix + key: value}
-        )
+    for name, value in recipe.items():
+        if isinstance(value, dict):
+            flat |= {f"{name}.{key}": setting for key, setting in value.items()}
+        else:
+            flat[name] = value
     return flat
 
 
 def changed_settings(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
-    """Key, old and new value. A key that only one version of stcurate knows is no change."""
+    """Yield each changed key with its old and new value. A key that only one side knows is no change."""
     for key in old:
         if key in new and old[key] != new[key]:
             yield key, msgspec.json.encode(old[key]).decode(), msgspec.json.encode(new[key]).decode()

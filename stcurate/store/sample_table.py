@@ -42,7 +42,7 @@ class Sample(msgspec.Struct, kw_only=True):
 
     @property
     def text(self) -> str:
-        """Its label, or else what the recogniser read."""
+        """The label, or else what the recogniser read."""
         return self.label or self.pseudo_label or ""
 
     @property
@@ -54,10 +54,12 @@ COLUMNS = list(Sample.__struct_fields__[1:])
 
 
 def as_build(path: Dataset) -> Build | None:
-    """The build at a path, or None where it is something else."""
+    """Open the build at a path. The result is None for an LMDB or a tree of them."""
     if isinstance(path, Path | str) and not Path(path).exists():
         raise StcurateError(f"{path}: no such folder. Name a build, an LMDB or a tree of them.")
-    return open_build(path) if path is None or isinstance(path, Build) or is_build(Path(path)) else None
+    if path is None or isinstance(path, Build) or is_build(Path(path)):
+        return open_build(path)
+    return None
 
 
 def table_of(rows: pd.DataFrame) -> pa.Table:
@@ -65,19 +67,19 @@ def table_of(rows: pd.DataFrame) -> pa.Table:
 
 
 def samples_at(table: pa.Table, rows: Iterable[int]) -> list[Sample]:
-    """A few rows. Slices cost nothing, while `take` first joins the chunks of every column."""
+    """Read a few rows. Slices cost nothing, while `take` first joins the chunks of every column."""
     rows = [int(row) for row in rows]
     found = pa.concat_tables([table.slice(row, 1) for row in rows] or [table[:0]]).to_pylist()
     return [Sample(row=row, **fields) for row, fields in zip(rows, found, strict=True)]
 
 
 def true_rows(mask: Any) -> np.typing.NDArray[np.intp]:
-    """The positions at which an Arrow mask is true."""
+    """Return the positions at which an Arrow mask is true."""
     return np.flatnonzero(np.asarray(pc.fill_null(mask, False)))
 
 
 def foreign_table(sets: Sequence[StoredSet]) -> pa.Table:
-    """The labels of LMDBs that have no manifest. An id is the set and the index, as in `train/signs#12`."""
+    """Read the labels of LMDBs with no manifest. An id is the set and the index, as in `train/signs#12`."""
     text = pa.string()
     fields = {"id": text, "split": text, "set": text, "index": pa.int64(), "label": text}
     chunks = [pa.schema(fields).empty_table()]

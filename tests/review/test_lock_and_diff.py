@@ -15,6 +15,7 @@ from xxhash import xxh3_64_intdigest
 
 import stcurate
 from review.data import HOSTILE, edit_lmdb, encoded, own_data
+from stcurate.drawn.lettering import WORDS
 from stcurate.store import lmdbs, manifest
 
 
@@ -134,6 +135,32 @@ def test_one_sample_for_another_fails_the_lock(cli, base, rebuilt):
     assert "not the same ones" in cli("check", rebuilt(change), "--lock", base / "lock.json", code=1).out
 
 
+def removed_and_relabelled(data):
+    replacing("signs.txt", "bakery", "Bakery")(data)
+    replacing("signs.txt", f"signs/0.png\t{WORDS[0]}\n", "")(data)
+
+
+def test_a_removal_does_not_hide_a_relabelling(cli, base, rebuilt):
+    faults = stcurate.check(rebuilt(removed_and_relabelled), lock=base / "lock.json").faults
+    (train,) = [[example.what for example in found.examples] for found in faults]
+    assert train[:2] == ["10 samples, and 11 in the lock", "labels differ"]
+
+
+def test_a_removal_alone_is_no_relabelling(cli, base, rebuilt):
+    build = rebuilt(replacing("signs.txt", f"signs/0.png\t{WORDS[0]}\n", ""))
+    assert " differ\n" not in cli("check", build, "--lock", base / "lock.json", code=1).out
+
+
+def test_a_lock_without_buckets_says_what_it_cannot_tell(cli, base, rebuilt, tmp_path):
+    locked = json.loads((base / "lock.json").read_text())
+    for fields in locked["sets"].values():
+        del fields["buckets"]
+    (old := tmp_path / "old.json").write_text(json.dumps(locked))
+    cli("check", base / "build", "--lock", old)
+    out = cli("check", rebuilt(removed_and_relabelled), "--lock", old, code=1).out
+    assert "labels, outlines and images may have changed too" in out
+
+
 def test_another_order_is_a_change(cli, base, rebuilt):
     build = rebuilt(swapped)
     assert "another order" in cli("check", build, "--lock", base / "lock.json", code=1).out
@@ -149,6 +176,24 @@ def test_diff_follows_a_renamed_label_file(cli, base, rebuilt):
     assert result["settings"] == [{"key": "source", "before": "signs", "after": "mended"}]
     assert result["counts"].keys() <= {"relabelled", "moved"}
     assert result["counts"]["relabelled"] == 1
+
+
+def test_one_public_source_for_another_is_no_rename(cli, corpus, tmp_path):
+    for name in ("svt", "ic15"):
+        cli("build", "--recipe", "real-l", "--raw", corpus.raw, "--only", name, "--out", tmp_path / name)
+    result = stcurate.diff(tmp_path / "svt", tmp_path / "ic15")
+    assert "source" not in [setting.key for setting in result.settings]
+    sources = {(c.kind, c.id.partition("/")[0]) for c in result.changes if c.kind != "reason_changed"}
+    assert sources == {("removed", "svt"), ("added", "ic15")}
+
+
+def test_other_own_data_under_the_same_file_names_is_no_rename(base, tmp_path):
+    signs, scenes = own_data(tmp_path / "data", WORDS[12:24])
+    other = stcurate.build(
+        inputs=[signs.rename(signs.with_name("plates.txt")), scenes], out=tmp_path / "build"
+    )
+    result = stcurate.diff(base / "build", other)
+    assert (result.settings, result.counts) == ([], {"added": 12, "removed": 12})
 
 
 def test_a_lock_holds_under_other_encoders(base, tmp_path):

@@ -38,14 +38,18 @@ def print_diff(result: "Diff") -> None:
     for title, lines in _sections(result):
         heading(title)
         print("".join(f"{line}\n" for line in lines), end="")
-    print("\n" * (not result.same) + _summary(result))
+    if not result.same:
+        print()
+    print(_summary(result))
 
 
 def print_markdown(result: "Diff") -> None:
-    """Users' text stands in code blocks, or in a table with every symbol escaped."""
+    """Print a diff as Markdown. Users' text stands in code blocks, or has every symbol escaped."""
 
     def cell(value: object) -> str:
-        text = "" if value is None else f"{value:,}" if isinstance(value, int) else printable(str(value))
+        if value is None:
+            return ""
+        text = f"{value:,}" if isinstance(value, int) else printable(str(value))
         return re.sub(r"[^\w ,/-]|_", lambda symbol: f"&#{ord(symbol[0])};", text)
 
     print(f"### Dataset changes\n\n{_summary(result)}\n")
@@ -67,11 +71,15 @@ def print_markdown(result: "Diff") -> None:
 
 
 def _set_table(result: "Diff") -> tuple[list[str], list[list[object]]]:
-    order = any(s.reordered for s in result.sets)
-    return ["set", "before", "after", *result.counts, *["reordered"] * order], [
-        [s.set, s.before, s.after, *map(s.counts.get, result.counts), *["yes" * s.reordered] * order]
-        for s in result.sets
+    header = ["set", "before", "after", *result.counts]
+    rows: list[list[object]] = [
+        [s.set, s.before, s.after, *map(s.counts.get, result.counts)] for s in result.sets
     ]
+    if any(changed.reordered for changed in result.sets):
+        header.append("reordered")
+        for row, changed in zip(rows, result.sets, strict=True):
+            row.append("yes" if changed.reordered else "")
+    return header, rows
 
 
 def _sections(result: "Diff") -> Iterator[tuple[str, list[str]]]:
@@ -87,7 +95,7 @@ def _sections(result: "Diff") -> Iterator[tuple[str, list[str]]]:
 
 def _line(change: "Change") -> str:
     def short(text: str | None) -> str:
-        return (text or "")[:_LONGEST] + "…" * (len(text or "") > _LONGEST)
+        return f"{text[:_LONGEST]}…" if text and len(text) > _LONGEST else text or ""
 
     sign = {"added": "+", "removed": "-"}.get(change.kind, "!")
     before, after = short(change.before), short(change.after)
@@ -113,11 +121,11 @@ def print_sample(sample: "Sample") -> None:
 
 
 def print_samples(seen: "View") -> None:
-    """The key to a sheet, whose font lacks many scripts."""
+    """List the samples on a sheet, since its font lacks many scripts."""
     rows = ([n, s.id, s.reason or s.place, s.text[:_LONGEST]] for n, s in enumerate(seen.samples, 1))
     print_table(["", "id", "set or reason", "label"], rows, left=4)
     print(f"\nPage {seen.page:,} of {seen.pages:,}; {_counted(seen.total, 'sample')}.")
 
 
 def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

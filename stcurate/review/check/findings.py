@@ -66,7 +66,7 @@ class CheckedSet(msgspec.Struct):
 
 
 class Check(msgspec.Struct, kw_only=True):
-    """It is true when the check passed."""
+    """The result of `check`. It is true when the check passed."""
 
     path: Path
     passed: bool
@@ -94,7 +94,7 @@ def finding(kind: str, name: str, examples: Iterable[Example] = (), count: int =
 
 
 def describe(found: Finding, shown: int = 5) -> list[str]:
-    """A finding in lines of text."""
+    """Write a finding as lines of text, with its first examples."""
     of_samples = found.count > 1 or any(example.index is not None for example in found.examples)
     lines = [f"{found.set}: {found.message}" + (f" ({found.count:,})" if of_samples else "")]
     for example in found.examples[:shown]:

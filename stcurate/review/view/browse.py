@@ -1,5 +1,6 @@
 """Finding samples and their pictures in a build or in anyone's LMDBs. The viewer and its sheets use it."""
 
+import math
 import threading
 from functools import lru_cache
 from pathlib import Path
@@ -44,7 +45,7 @@ class Page(NamedTuple):
 
 
 class Browser:
-    """Safe to use from several threads."""
+    """The samples of one dataset, and their pictures. Several threads may use it at once."""
 
     def __init__(self, path: Dataset) -> None:
         build = as_build(path)
@@ -75,9 +76,9 @@ class Browser:
         self._photo = lru_cache(4)(self._decode_photo)
 
     def page(self, chosen: Filter, number: int) -> Page:
-        """A number past the last page gives the last."""
+        """Return a page of the chosen samples. A number past the last page gives the last."""
         rows = self._selected(chosen)
-        pages = max(-(-len(rows) // PAGE), 1)
+        pages = max(math.ceil(len(rows) / PAGE), 1)
         number = min(max(number, 1), pages)
         return Page(
             samples_at(self.table, rows[(number - 1) * PAGE : number * PAGE]), number, pages, len(rows)
@@ -98,18 +99,18 @@ class Browser:
         )
 
     def having(self, column: str, value: str) -> list[Sample]:
-        """The first samples with a value in a column."""
+        """Return the first samples with a value in a column."""
         if column not in self.table.column_names:
             return []
         return samples_at(self.table, true_rows(pc.equal(self.table[column], value))[: 4 * PAGE])
 
     def neighbours(self, sample: Sample) -> list[Sample]:
-        """The other words of its photo."""
+        """Return the other words of a sample's photo."""
         same = self.having("image", sample.image) if sample.image and sample.polygon else []
         return [other for other in same if other.part == sample.part and other.row != sample.row]
 
     def crop(self, sample: Sample) -> Pixels | None:
-        """As it is stored; a dropped sample is cut from the raw data, if that is still there."""
+        """Return the stored crop. A dropped sample is cut from the raw data, if that is still there."""
         if sample.index is None:
             return pictures.boxed(self.photo(sample), sample.polygon)
         try:

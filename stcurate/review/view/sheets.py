@@ -1,5 +1,6 @@
 """Samples as one PNG file, for a machine with no browser."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
@@ -11,6 +12,7 @@ from stcurate.errors import StcurateError
 from stcurate.images import Pixels
 from stcurate.report import pictures
 from stcurate.review.view.browse import Browser
+from stcurate.store import files
 from stcurate.store.sample_table import Sample
 
 _MARK = "Software", "stcurate view"
@@ -19,20 +21,17 @@ _INK, _SOFT, _WASH, _MARKED = "#1b2230", "#5d6778", "#f4f6f9", "#ff5a1f"
 
 
 def check_destination(file: Path) -> None:
-    """A sheet replaces only an earlier sheet."""
+    """Refuse a file that is no PNG, or that exists and is not an earlier sheet."""
     if file.suffix.lower() != ".png":
         raise StcurateError(f"{file}: a sheet is a PNG file. End its name with .png.")
-    if file.exists():
-        with file.open("rb") as handle:
-            if (head := handle.read(128)) and "\0".join(_MARK).encode() not in head:
-                raise StcurateError(f"{file}: exists, and is not a sheet. Choose another name.")
+    files.refuse_foreign(file, "a sheet", lambda head: "\0".join(_MARK).encode() in head)
 
 
 def write_grid(file: Path, browser: Browser, samples: Sequence[Sample]) -> None:
-    """Numbered crops with their labels."""
+    """Draw numbered crops with their labels."""
     width, height = _CELL
     columns = min(len(samples), _COLUMNS)
-    sheet = Image.new("RGB", (columns * width + 10, -(-len(samples) // columns) * height + 10), "white")
+    sheet = Image.new("RGB", (columns * width + 10, math.ceil(len(samples) / columns) * height + 10), "white")
     for number, sample in enumerate(samples):
         tile = _tile(browser.crop(sample), sample, f"{number + 1} · ", width - 10, 60)
         sheet.paste(tile, (10 + number % columns * width, 10 + number // columns * height))
@@ -40,14 +39,14 @@ def write_grid(file: Path, browser: Browser, samples: Sequence[Sample]) -> None:
 
 
 def write_sample(file: Path, browser: Browser, sample: Sample) -> None:
-    """The crop, and under it its photo with the outline."""
+    """Draw the crop, and under it its photo with the outline."""
     tile = _tile(browser.crop(sample), sample, "", 1000, 140)
     photo = browser.photo(sample) if sample.polygon else None
-    shown = Image.new("RGB", (0, 0)) if photo is None else Image.fromarray(pictures.fitted(photo, 1000, 1000))
-    if photo is not None and len(
-        corners := pictures.points(sample.polygon or ()) * shown.width / photo.shape[1]
-    ):
-        ImageDraw.Draw(shown).line([*corners.ravel().tolist(), *corners[0].tolist()], _MARKED, 3)
+    shown = Image.new("RGB", (0, 0))
+    if photo is not None:
+        shown = Image.fromarray(pictures.fitted(photo, 1000, 1000))
+        corners = pictures.points(sample.polygon or ()) * shown.width / photo.shape[1]
+        ImageDraw.Draw(shown).line([*corners.ravel().tolist(), *corners[:1].ravel().tolist()], _MARKED, 3)
     sheet = Image.new("RGB", (tile.width + 20, tile.height + shown.height + 30), "white")
     sheet.paste(tile, (10, 10))
     sheet.paste(shown, ((sheet.width - shown.width) // 2, tile.height + 20))
@@ -69,7 +68,7 @@ def _tile(crop: Pixels | None, sample: Sample, prefix: str, width: int, height: 
 
 @cache
 def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    """Pillow's own font has only ASCII, so a common system font comes first."""
+    """Load a common system font if there is one, since Pillow's own has only ASCII."""
     for name in ("DejaVuSans.ttf", "Arial.ttf"):
         with suppress(OSError):
             return ImageFont.truetype(name, size)
@@ -80,4 +79,5 @@ def _save(sheet: Image.Image, file: Path) -> None:
     mark = PngImagePlugin.PngInfo()
     mark.add_text(*_MARK)
     file.parent.mkdir(parents=True, exist_ok=True)
-    sheet.save(file, "PNG", pnginfo=mark)
+    with files.replacing(file) as draft:
+        sheet.save(draft, "PNG", pnginfo=mark)
