@@ -14,6 +14,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 from stcurate import hashing, images
 from stcurate.errors import StcurateError
 from stcurate.limits import MAX_LOCK_BYTES
+from stcurate.review.check.findings import Example, Finding, finding
 from stcurate.store import files
 from stcurate.store.builds import Build, open_build
 from stcurate.store.comparable import changed_settings, flattened, outline_hashes
@@ -154,7 +155,16 @@ def read_lock(file: Path) -> Lock:
         raise StcurateError(f"{file}: not a lock, or damaged: {error}. {remedy}") from None
 
 
-def differences(locked: Lock, built: Lock) -> Iterator[tuple[str, list[str]]]:
+def check_lock(build: Build, locked: Lock) -> list[Finding]:
+    """Return a finding for each set in which a build differs from a lock."""
+    try:
+        differences = list(_differences(locked, lock(build)))
+    except StcurateError as error:
+        differences = [("build", [f"cannot be compared: {error}"])]
+    return [finding("lock", name, map(Example, how)) for name, how in differences]
+
+
+def _differences(locked: Lock, built: Lock) -> Iterator[tuple[str, list[str]]]:
     """Yield each set that differs from the lock, or `recipe`, with the ways in which it does."""
     if settings := list(changed_settings(locked.settings, built.settings)):
         yield "recipe", [f"{key} is {after}, and {before} in the lock" for key, before, after in settings]

@@ -8,21 +8,23 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-import stcurate
 from stcurate.engine import Engine, start_engine
 from stcurate.errors import StcurateError
 from stcurate.matching.fingerprints import FINGERPRINT_BYTES
 from stcurate.matching.samples import BENCHMARK, RANKS
 from stcurate.pipeline.guarded import write_guarded_sets
-from stcurate.review import lock as locks
 from stcurate.review.check.copies import check_copies
 from stcurate.review.check.findings import Check, CheckedSet, Example, Finding, finding
 from stcurate.review.check.integrity import Inspection, check_records, check_structure
 from stcurate.review.check.label_audit import Disagreement, audit_labels, find_recogniser
+from stcurate.review.lock import check_lock, read_lock
+from stcurate.store import saved_work
 from stcurate.store.builds import Build
 from stcurate.store.lmdbs import DATA_FILE
 from stcurate.store.sample_table import Dataset, as_build
 from stcurate.store.sets import find_sets, walk
+
+_BROKEN = ("lmdb_unreadable", "count_missing", "count_invalid", "count_wrong")
 
 
 def check(
@@ -44,7 +46,7 @@ def check(
     against = [against] if isinstance(against, Path | str) else against
     if lock is not None and build is None:
         raise StcurateError(f"{root}: only a build has a lock. Make one with: stcurate build --from {root}")
-    locked = None if lock is None else locks.read_lock(Path(lock))
+    locked = None if lock is None else read_lock(Path(lock))
     if weights is not None and not labels:
         raise StcurateError("--weights names the recogniser of --labels. Add --labels.")
     if labels:
@@ -57,24 +59,26 @@ def check(
             scratch = stack.enter_context(TemporaryDirectory(prefix="stcurate-", ignore_cleanup_errors=True))
             guarded = write_guarded_sets(against, Path(scratch), engine)
             guards = [Inspection(stored, BENCHMARK, rows) for stored, rows in guarded]
-        settled = build is not None and not against and _was_matched(build)
-        _examine(inspections, guards, engine, search=not settled)
-        if settled and any(found.fault for inspection in inspections for found in inspection.findings):
+        searched_by_build = build is not None and not against and _was_matched(build)
+        _examine(inspections, guards, engine, search=not searched_by_build)
+        if searched_by_build and any(
+            found.fault for inspection in inspections for found in inspection.findings
+        ):
             assert build is not None
-            inspections, settled = _inspections_of(build), False
+            inspections, searched_by_build = _inspections_of(build), False
             _examine(inspections, guards, engine, search=True)
 
-    findings = [*(_unlisted(build) if build else ()), *(found for a in inspections for found in a.findings)]
-    scope = list(_scope(inspections, guards, settled))
+    findings = list(_unlisted(build)) if build else []
+    findings += (found for inspection in inspections for found in inspection.findings)
+    scope = list(_describe_search(inspections, guards, searched_by_build))
     for inspection in inspections if labels else ():
-        if not inspection.labelled or inspection.has(
-            "lmdb_unreadable", "count_missing", "count_invalid", "count_wrong"
-        ):
+        if not inspection.labelled or inspection.has(*_BROKEN):
             scope.append(f"{inspection.title}: not read by the recogniser, as it is unlabeled or broken.")
         elif disputed := audit_labels(inspection.stored.path, weights=weights, workers=workers):
             findings.append(_dispute(inspection, disputed))
     if build and locked is not None:
-        findings += (changed := _lock_findings(build, locked))
+        changed = check_lock(build, locked)
+        findings += changed
         scope.append(
             "`stcurate diff` of the earlier build and this one names the samples. To accept the change: "
             f"stcurate lock {shlex.quote(str(root))} --out {shlex.quote(str(lock))}"
@@ -110,11 +114,9 @@ def _inspections_of(build: Build) -> list[Inspection]:
     for stored in find_sets(build):
         own = rows[(rows["split"] == stored.split) & (rows["set"] == stored.name)]
         rank = BENCHMARK if stored.split == "test" and stored.name in benchmarks else RANKS[str(stored.split)]
-        inspections.append(
-            Inspection(
-                stored, rank, own if own["index"].is_monotonic_increasing else own.sort_values("index")
-            )
-        )
+        if not own["index"].is_monotonic_increasing:
+            own = own.sort_values("index")
+        inspections.append(Inspection(stored, rank, own))
     return inspections
 
 
@@ -123,10 +125,10 @@ def _foreign_inspections(root: Path) -> list[Inspection]:
 
 
 def _was_matched(build: Build) -> bool:
-    """Whether this version has already made the whole search, on the very bytes that the manifest lists."""
+    """Tell whether the build made the whole search, with the code that would make it now."""
     match = build.info.recipe.get("match", {})
     whole = match.get("leaks") and match.get("duplicates") and not match.get("only")
-    return bool(whole) and build.info.stcurate == stcurate.__version__
+    return bool(whole) and build.info.search_digest == saved_work.search_digest()
 
 
 def _examine(
@@ -135,18 +137,15 @@ def _examine(
     every = [*guards, *inspections]  # of two test samples the earlier counts as the original
     for inspection in every:
         check_structure(inspection)
-    fingerprints = (
-        np.zeros((sum(inspection.count for inspection in every), FINGERPRINT_BYTES), np.uint8)
-        if search
-        else None
-    )
+    total = sum(inspection.count for inspection in every)
+    fingerprints = np.zeros((total, FINGERPRINT_BYTES), np.uint8) if search else None
     check_records(every, engine, fingerprints)
     if fingerprints is not None:
         check_copies(every, len(guards), fingerprints, engine)
 
 
 def _unlisted(build: Build) -> Iterator[Finding]:
-    """Trainers read every LMDB below a folder, so one that the build did not write is in the data too."""
+    """Find LMDBs that the build did not write. Trainers read every LMDB below a folder."""
     listed = {stored.folder for stored in build.info.sets}
     root = build.folder / "lmdb"
     for place, _, files in walk(root) if root.is_dir() else ():
@@ -154,16 +153,10 @@ def _unlisted(build: Build) -> Iterator[Finding]:
             yield finding("unlisted", "/".join(folder.parts[1:]) or "lmdb")
 
 
-def _lock_findings(build: Build, locked: locks.Lock) -> list[Finding]:
-    try:
-        differences = list(locks.differences(locked, locks.lock(build)))
-    except StcurateError as error:
-        differences = [("build", [f"cannot be compared: {error}"])]
-    return [finding("lock", name, map(Example, how), 1) for name, how in differences]
-
-
-def _scope(inspections: list[Inspection], guards: list[Inspection], settled: bool) -> Iterator[str]:
-    if settled:
+def _describe_search(
+    inspections: list[Inspection], guards: list[Inspection], searched_by_build: bool
+) -> Iterator[str]:
+    if searched_by_build:
         yield "The LMDBs are, byte for byte, what the build left after removing its leaks and duplicates."
     elif guards:
         yield f"Searched for copies of: {', '.join(guard.stored.name for guard in guards)}."

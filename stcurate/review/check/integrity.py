@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from stcurate.store.sample_table import true_rows
 from stcurate.store.sets import StoredSet
 
 _SPAN = 4096  # records in one task
+_SHOWN = 80  # characters of a label in a message
 _LABEL_PATTERNS = {
     "label_empty": r"^[\s\pZ]*$",
     "label_dont_care": "^##+$",
@@ -57,20 +58,24 @@ class Inspection:
         return any(found.kind in kinds for found in self.findings)
 
     def name(self, at: int) -> str:
-        """The id of a sample, as `view --id` takes it."""
+        """Return the id of a sample, as `view --id` takes it."""
         if self.rows is not None and at < len(self.rows):
             return str(self.rows["id"].iat[at])
         return f"{self.title}#{at + 1}"
 
     def label(self, at: int) -> str:
+        """Return a sample's label in quotes, for a message."""
         text = self.labels[at].as_py()
-        return "" if text is None else repr(text[:80]) + "…" * (len(text) > 80)
+        if text is None:
+            return ""
+        return f"{text[:_SHOWN]!r}…" if len(text) > _SHOWN else repr(text)
 
     def add(self, kind: str, count: int, examples: Iterable[Example]) -> None:
         if count:
             self.findings.append(finding(kind, self.title, examples, count))
 
     def add_whole(self, kind: str, detail: str = "") -> None:
+        """Add a finding about the LMDB as a whole."""
         self.findings.append(finding(kind, self.title, [Example(detail)] if detail else []))
 
 
@@ -78,65 +83,51 @@ def check_structure(inspection: Inspection) -> None:
     """Find how many samples there should be, and the keys that lie outside them."""
     try:
         reader = Reader(inspection.stored.path)
-        stated, inspection.count = reader.stated_count(), reader.usable_count()
-        raw = reader.get(COUNT_KEY)
-        if raw is None:
-            first = [repr(key[:40]) for key in islice(reader.keys(), 3)]
-            held = (
-                f"it holds {inspection.count:,} images"
-                if inspection.count
-                else f"its first keys: {', '.join(first)}"
-            )
-            inspection.add_whole("count_missing", held if first else "it holds no keys at all")
-        elif stated is None:
-            inspection.add_whole(
-                "count_invalid", f"it is {raw[:40]!r}, and there are {inspection.count:,} images"
-            )
-        elif stated > inspection.count:
-            inspection.add_whole(
-                "count_wrong", f"it is {stated:,}, and there are {inspection.count:,} keys in all"
-            )
+        inspection.count = reader.usable_count()
+        _check_count(inspection, reader)
         strays = reader.stray_keys(inspection.count)
-        if listed := [Example(key.decode(errors="backslashreplace")) for key in islice(strays, MAX_EXAMPLES)]:
-            inspection.add("stray_record", len(listed) + sum(1 for _ in strays), listed)
-        if stated == 0:
-            inspection.add_whole("empty_set")
+        listed = [Example(key.decode(errors="backslashreplace")) for key in islice(strays, MAX_EXAMPLES)]
+        inspection.add("stray_record", len(listed) + sum(1 for _ in strays), listed)
     except StcurateError as error:
         inspection.count = 0
         inspection.add_whole("lmdb_unreadable", str(error))
 
 
-def check_records(inspections: Sequence[Inspection], engine: Engine, fingerprint_rows: Pixels | None) -> None:
-    """Decode every record. `fingerprint_rows`, where given, is filled for all the LMDBs end to end."""
+def _check_count(inspection: Inspection, reader: Reader) -> None:
+    raw, stated, found = reader.get(COUNT_KEY), reader.stated_count(), inspection.count
+    if raw is None and found:
+        inspection.add_whole("count_missing", f"it holds {found:,} images")
+    elif raw is None:
+        keys = ", ".join(repr(key[:40]) for key in islice(reader.keys(), 3))
+        inspection.add_whole(
+            "count_missing", f"its first keys: {keys}" if keys else "it holds no keys at all"
+        )
+    elif stated is None:
+        inspection.add_whole("count_invalid", f"it is {raw[:40]!r}, and there are {found:,} images")
+    elif stated > found:
+        inspection.add_whole("count_wrong", f"it is {stated:,}, and there are {found:,} keys in all")
+    elif stated == 0:
+        inspection.add_whole("empty_set")
+
+
+def check_records(inspections: Sequence[Inspection], engine: Engine, fingerprints: Pixels | None) -> None:
+    """Decode every record. `fingerprints`, where given, is filled for all the LMDBs end to end."""
     total = sum(inspection.count for inspection in inspections)
     step = int(np.clip(total // (4 * engine.workers), _SPAN // 16, _SPAN))
-    spans = [
-        [
-            Span(
-                inspection.stored.path.resolve(),
-                start,
-                min(start + step, inspection.count + 1),
-                fingerprint_rows is not None,
-            )
-            for start in range(1, inspection.count + 1, step)
-        ]
-        for inspection in inspections
-    ]
-    results, done = engine.map(scan, (span for own in spans for span in own)), 0
+    spans = [_spans(inspection, step, fingerprints is not None) for inspection in inspections]
+    results, done = engine.map(scan, chain.from_iterable(spans)), 0
     with progress.bar("Checking", total, "samples") as advance:
         for inspection, own in zip(inspections, spans, strict=True):
-            inspection.digests, inspection.sizes = (
-                np.zeros(inspection.count, np.uint64),
-                np.zeros((inspection.count, 2), np.int32),
-            )
+            inspection.digests = np.zeros(inspection.count, np.uint64)
+            inspection.sizes = np.zeros((inspection.count, 2), np.int32)
             labels, flaws = [], _Flaws()
             for span, scanned in zip(own, results, strict=False):
                 at = slice(span.start - 1, span.stop - 1)
                 inspection.digests[at], inspection.sizes[at] = scanned.digests, scanned.sizes
                 labels.append(pa.array(scanned.labels, pa.large_string()))
                 flaws.add(scanned.flaws)
-                if fingerprint_rows is not None:
-                    fingerprint_rows[done : done + len(scanned.fingerprints)] = scanned.fingerprints
+                if fingerprints is not None:
+                    fingerprints[done : done + len(scanned.fingerprints)] = scanned.fingerprints
                 done += len(scanned.labels)
                 advance(len(scanned.labels))
             inspection.labels = pa.chunked_array(labels, pa.large_string())
@@ -147,6 +138,11 @@ def check_records(inspections: Sequence[Inspection], engine: Engine, fingerprint
             if inspection.rows is not None:
                 _check_manifest(inspection, inspection.rows)
     next(results, None)  # lets the engine see that its work is done
+
+
+def _spans(inspection: Inspection, step: int, with_fingerprints: bool) -> list[Span]:
+    path, end = inspection.stored.path.resolve(), inspection.count + 1
+    return [Span(path, start, min(start + step, end), with_fingerprints) for start in range(1, end, step)]
 
 
 class _Flaws:
