@@ -1,7 +1,7 @@
 """ArT: the word crops of its task 2, or else its scenes."""
 
-from stcurate.adapters.grammars.instances import read_crops, read_scenes
 from stcurate.adapters.pairing import Photos, Release, preferred
+from stcurate.adapters.shared.instances import read_crops, read_scenes
 from stcurate.formats.records import Annotations
 from stcurate.store.folder import Folder
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from stcurate.adapters.grammars import coco
 from stcurate.adapters.pairing import Photos, Release, malformed, preferred
+from stcurate.adapters.shared import coco
 from stcurate.formats.json_file import entry, read_json
 from stcurate.formats.lines import numbered_lines
 from stcurate.formats.records import Annotations, Record
@@ -19,7 +19,7 @@ _ENTRY_START = re.compile(r"\d+,")
 
 
 class _LabelFile(msgspec.Struct):
-    imgs: dict[str, coco.Image]
+    imgs: dict[str, coco.ImageEntry]
     anns: dict[str, msgspec.Raw]
 
 

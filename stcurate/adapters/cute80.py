@@ -1,6 +1,6 @@
 """CUTE80: a test set of word crops."""
 
-from stcurate.adapters.grammars.long_yao import read_benchmark
+from stcurate.adapters.shared.long_yao import read_benchmark
 from stcurate.formats.records import Annotations
 from stcurate.store.folder import Folder
 

@@ -1,8 +1,8 @@
 """ICDAR 2013 (Focused Scene Text): its word crops, or else its scenes."""
 
-from stcurate.adapters.grammars.icdar_scenes import read_scenes
-from stcurate.adapters.grammars.word_crops import read_words
 from stcurate.adapters.pairing import Release, outline_parser, preferred
+from stcurate.adapters.shared.icdar_scenes import read_scenes
+from stcurate.adapters.shared.word_crops import read_words
 from stcurate.formats import quads
 from stcurate.formats.records import Annotations
 from stcurate.store.folder import Folder

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import msgspec
 
-from stcurate.adapters.grammars.icdar_scenes import read_scenes
-from stcurate.adapters.grammars.word_crops import read_words
 from stcurate.adapters.pairing import Release, outline_parser, preferred
+from stcurate.adapters.shared.icdar_scenes import read_scenes
+from stcurate.adapters.shared.word_crops import read_words
 from stcurate.formats import quads
 from stcurate.formats.json_file import read_json
 from stcurate.formats.records import Annotations

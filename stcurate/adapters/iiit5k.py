@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from stcurate.adapters.grammars import long_yao
+from stcurate.adapters.shared import long_yao
 from stcurate.errors import AnnotationError
 from stcurate.formats.matlab import read_mat
 from stcurate.formats.records import Annotations, Record

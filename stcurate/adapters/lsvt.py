@@ -1,7 +1,7 @@
 """LSVT's fully annotated part. Its weakly labeled photos have the same names, and are never looked at."""
 
-from stcurate.adapters.grammars.instances import read_scenes
 from stcurate.adapters.pairing import Photos
+from stcurate.adapters.shared.instances import read_scenes
 from stcurate.formats.records import Annotations
 from stcurate.store.folder import Folder
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from stcurate.adapters.grammars import coco
 from stcurate.adapters.pairing import Photos
+from stcurate.adapters.shared import coco
 from stcurate.errors import Absent
 from stcurate.formats.json_file import entry, read_json
 from stcurate.formats.records import Annotations, Record
@@ -18,7 +18,7 @@ _LABELS = "text_spotting_openimages_v5_{}.json"
 
 
 class _LabelFile(msgspec.Struct):
-    images: list[coco.Image]
+    images: list[coco.ImageEntry]
     annotations: list[msgspec.Raw]
 
 

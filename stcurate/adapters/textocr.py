@@ -5,15 +5,15 @@ from pathlib import Path
 
 import msgspec
 
-from stcurate.adapters.grammars import coco
 from stcurate.adapters.pairing import Photos
+from stcurate.adapters.shared import coco
 from stcurate.formats.json_file import entry, read_json
 from stcurate.formats.records import Annotations, Record
 from stcurate.store.folder import Folder
 
 
 class _LabelFile(msgspec.Struct):
-    imgs: dict[str, coco.Image]
+    imgs: dict[str, coco.ImageEntry]
     anns: dict[str, msgspec.Raw]
 
 

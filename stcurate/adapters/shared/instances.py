@@ -30,7 +30,7 @@ def read_scenes(file: Path, photos: Photos) -> Iterator[Record]:
 
 
 def read_crops(file: Path, crops: Photos) -> Iterator[Record]:
-    """A crop is used whole, so it must have exactly one instance."""
+    """Yield a record for each crop. A crop is used whole, so it must have exactly one instance."""
     for image, words in _entries(file, crops):
         if len(words) == 1:
             yield Record(image, words[0].transcription or "", illegible=words[0].illegibility)

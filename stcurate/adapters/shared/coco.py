@@ -16,7 +16,7 @@ K = TypeVar("K")
 T = TypeVar("T")
 
 
-class Image(msgspec.Struct, gc=False):
+class ImageEntry(msgspec.Struct, gc=False):
     id: int | str
     file_name: str
     width: Side = 0
@@ -25,12 +25,15 @@ class Image(msgspec.Struct, gc=False):
 
     @property
     def stem(self) -> str:
-        """The folders in `file_name` are those of the authors' disk, and not of the download."""
+        """Return the bare name. The folders in `file_name` are those of the authors' disk."""
         return self.file_name.rpartition("/")[2].partition(".")[0]
 
 
 def outline(points: list[float] | None, box: Box | None) -> list[float]:
-    return points if points and len(points) >= 6 else rectangle(*box) if box else []
+    """Return the polygon if it has at least three points, or else the box."""
+    if points and len(points) >= 6:
+        return points
+    return rectangle(*box) if box else []
 
 
 def image_of(images: Mapping[K, T], image_id: K, file: Path, key: object) -> T:
@@ -43,6 +46,6 @@ def image_of(images: Mapping[K, T], image_id: K, file: Path, key: object) -> T:
         ) from None
 
 
-def open_images_photo(image: Image, photos: Photos) -> tuple[str, str, tuple[int, int]]:
-    """A record's `image`, `photo` and `photo_size`. Open Images names a photo alike in every source."""
+def open_images_photo(image: ImageEntry, photos: Photos) -> tuple[str, str, tuple[int, int]]:
+    """Return a record's `image`, `photo` and `photo_size`. Its Open Images id names the photo."""
     return photos.path(image.stem), f"openimages/{image.stem}", (image.width, image.height)

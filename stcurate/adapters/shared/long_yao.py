@@ -26,9 +26,9 @@ def read_label(labels: Path, number: int) -> str:
 
 
 def read_benchmark(folder: Folder, name: str, other_list: str) -> Annotations:
-    """SVTP or CUTE80, from Long and Yao's release or else from a circulated list of `image label` lines."""
-    bare = folder.root / "label"
-    if labels := label_folder(folder, name) or (bare if bare.is_dir() else None):
+    """Read SVTP or CUTE80 from Long and Yao's release, or else from a list of `image label` lines."""
+    labels = label_folder(folder, name) or folder.root / "label"
+    if labels.is_dir():
         return Annotations(_numbered(folder, labels), RELEASE)
     if (listing := folder.optional(other_list)) is None:
         raise Absent(f"no {name}/label folder")
@@ -40,7 +40,8 @@ def _numbered(folder: Folder, labels: Path) -> Iterator[Record]:
     images = {name.partition(".")[0]: name for name in sorted(folder.names(at))}
     stems = [*images, *(name.partition(".")[0] for name in folder.names(labels))]
     prefix = folder.prefix(at)
-    for number in range(1, max((int(stem) for stem in stems if stem.isdecimal()), default=0) + 1):
+    last = max((int(stem) for stem in stems if stem.isdecimal()), default=0)
+    for number in range(1, last + 1):
         yield Record(prefix + images.get(str(number), f"{number}.jpg"), read_label(labels, number))
 
 
