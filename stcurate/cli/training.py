@@ -57,12 +57,13 @@ def _print_evidence(result: "stcurate.TrainCheck") -> None:
     heading("Loss (it falls on shuffled labels too, so no verdict rests on it)")
     top = max(loss for curve in result.loss.values() for _, loss in curve)
     for phase, curve in result.loss.items():
-        if losses := [loss for _, loss in curve]:
+        losses = [loss for _, loss in curve]
+        if losses:
             bars = "".join("▁▂▃▄▅▆▇█"[round(7 * loss / top)] for loss in losses[:: len(losses) // 40 + 1])
             print(f"{phase:<12} {losses[0]:.2f} {bars} {losses[-1]:.2f}")
 
-    about = " (estimated)" if any(source.trainers.estimated for source in result.sources) else ""
-    heading(f"Samples that other trainers' default filters would discard{about}")
+    estimated = " (estimated)" if any(source.trainers.estimated for source in result.sources) else ""
+    heading(f"Samples that other trainers' default filters would discard{estimated}")
     total = max(sum(split.samples for source in result.sources for split in source.splits), 1)
     print_table(
         ["trainer", "samples", "share"], ([t, n, f"{n / total:.1%}"] for t, n in result.discarded().items())

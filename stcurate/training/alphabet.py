@@ -19,7 +19,10 @@ _TOKENS = {
 
 
 class Alphabet:
-    """`characters` defaults to the settings's; for `charset = "build"` it is what the labels hold."""
+    """A model's output classes: its special tokens, then its characters.
+
+    `characters` defaults to the `charset` setting. For `charset = "build"`, pass those that the labels hold.
+    """
 
     def __init__(self, settings: TrainSettings, characters: Iterable[str] | None = None) -> None:
         specials, paper = _TOKENS[settings.model]
@@ -38,12 +41,12 @@ class Alphabet:
         return len(self._spelling)
 
     def prepared(self, label: str) -> str:
-        """The label as the model is taught to write it."""
+        """Return the label as the model is taught to write it."""
         label = label.lower() if self._lowercase else label
         return "".join(label.split()) if self._spaceless else label
 
     def encode(self, labels: Sequence[str]) -> list[list[int]]:
-        """Rows of equal length: each label, the end token if the model has one, then padding."""
+        """Return rows of equal length: each label, the end token if the model has one, then padding."""
         pad = self.special["pad"]
         unknown = self.special.get("unknown", pad)
         end = [self.special["end"]] if "end" in self.special else []
@@ -53,23 +56,26 @@ class Alphabet:
         return [row + [pad] * (longest - len(row)) for row in rows]
 
     def decode(self, tokens: Sequence[int]) -> str:
-        """The text that a model's most likely token at each step spells."""
-        if (blank := self.special.get("blank")) is not None:
+        """Return the text that a model's most likely token at each step spells."""
+        if "blank" in self.special:
+            blank = self.special["blank"]
             tokens = [token for last, token in pairwise([blank, *tokens]) if token not in (last, blank)]
         else:
             tokens = tokens[: min(self.steps_used(tokens) - 1, self.max_length)]
         return "".join(self._spelling[token] for token in tokens)
 
     def steps_used(self, tokens: Sequence[int]) -> int:
-        """How many steps decide the text: up to the first end token, or all of them."""
+        """Count the steps that decide the text: up to the first end token, or all of them."""
         ends = (self.special["end"], self.special["pad"]) if "end" in self.special else ()
         return next((step for step, token in enumerate(tokens, 1) if token in ends), len(tokens))
 
     def is_clean(self, tokens: Sequence[int]) -> bool:
-        """Whether an output is fit to be a pseudo-label: no stray special token, even after its end."""
+        """Return whether an output can be a pseudo-label: it has no stray special token anywhere."""
         return {n for name, n in self.special.items() if name not in ("blank", "end")}.isdisjoint(tokens)
 
 
-def frames_needed(label: str) -> int:
-    """CTC must put a blank between equal neighbours."""
-    return len(label) + sum(a == b for a, b in pairwise(label))
+def fits_ctc(label: str, frames: int) -> bool:
+    """Return whether CTC can spell a label in so many frames. It needs a blank between equal neighbours."""
+    if 2 * len(label) <= frames:
+        return True
+    return len(label) + sum(a == b for a, b in pairwise(label)) <= frames

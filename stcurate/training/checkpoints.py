@@ -1,6 +1,5 @@
 """Checkpoints: safetensors files that carry their settings, and appear only when whole."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from stcurate.errors import StcurateError
+from stcurate.store import files
 from stcurate.training import models
 from stcurate.training.alphabet import Alphabet
 from stcurate.training.config import TrainSettings
@@ -33,17 +33,13 @@ class About(msgspec.Struct, kw_only=True):
 
 
 def write(path: Path, tensors: Mapping[str, Tensor], about: About) -> None:
-    draft = path.with_suffix(".part")
     metadata = {"stcurate_format": str(FORMAT), "about": msgspec.json.encode(about).decode()}
+    on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     try:
-        save_file(
-            {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, draft, metadata
-        )
+        with files.replacing(path) as draft:
+            save_file(on_host, draft, metadata)
     except SafetensorError as error:
         raise StcurateError(f"{path}: cannot be written: {error}. Is the disk full?") from None
-    with draft.open("rb+") as handle:
-        os.fsync(handle.fileno())
-    draft.replace(path)
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
@@ -58,19 +54,12 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
         ) from None
 
 
-def check_format(path: Path, version: int) -> None:
-    if version > FORMAT:
-        raise StcurateError(
-            f"{path}: format {version} is newer than this stcurate reads ({FORMAT}). Upgrade stcurate."
-        )
-
-
 def read(path: Path) -> tuple[dict[str, Tensor], About]:
-    """A checkpoint, or the best one in a run's folder."""
+    """Read a checkpoint, or the best one in a run's folder."""
     path = path / BEST if path.is_dir() else path
     tensors, metadata = read_tensors(path)
     try:
-        check_format(path, int(metadata["stcurate_format"]))
+        files.check_format(path, int(metadata["stcurate_format"]), FORMAT)
         return tensors, msgspec.json.decode(metadata["about"], type=About)
     except (KeyError, ValueError, msgspec.DecodeError) as error:
         raise StcurateError(f"{path}: not written by `stcurate train` ({error}).") from None
@@ -102,9 +91,12 @@ def start_from(model: models.Recogniser, path: Path) -> None:
             name: t for name, t in weights.items() if not {"classes", "embedding"} & {*name.split(".")}
         }
     fitting = {
-        n: weights[n] for n, p in model.named_parameters() if n in weights and weights[n].shape == p.shape
+        name: weights[name]
+        for name, parameter in model.named_parameters()
+        if name in weights and weights[name].shape == parameter.shape
     }
-    if 2 * sum(name.startswith("features.") for name in fitting) < len(list(model.features.parameters())):
+    fitting_features = sum(name.startswith("features.") for name in fitting)
+    if fitting_features < len(list(model.features.parameters())) / 2:
         raise StcurateError(
             f"{path}: its {about.plan.model} at scale {about.plan.scale} does not fit this model. "
             "Set the same model and scale."

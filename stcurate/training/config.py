@@ -56,7 +56,7 @@ class TrainSettings(settings.Settings, frozen=True):
 
 
 def presets() -> dict[str, Table]:
-    """Each preset with what it extends merged in. Names that start with `_` are only parts."""
+    """Return each preset, merged with what it extends. Tables named `_...` are only there to be extended."""
     tables: dict[str, Table] = {}
     for name, table in settings.read_toml(Path(__file__).with_name("presets.toml")).items():
         inherited = _settings_of(tables[table.pop("extends")]) if "extends" in table else {}
@@ -69,7 +69,7 @@ def _settings_of(preset: Table) -> Table:
 
 
 def load(preset: str | Path | None, overrides: Overrides = ()) -> TrainSettings:
-    """A preset by name, or a TOML file of settings that may say `extends = "NAME"`."""
+    """Load a preset by name, or a TOML file of settings that may say `extends = "NAME"`."""
     table: Table = {}
     name = preset
     if preset is not None and str(preset).lower().endswith(".toml"):
@@ -84,11 +84,15 @@ def load(preset: str | Path | None, overrides: Overrides = ()) -> TrainSettings:
         if "epochs" in table:  # the preset's steps would win over them
             inherited.pop("steps", None)
         table = settings.merged(inherited, table)
-    plan = settings.validated(table, TrainSettings, str(preset or "--set"))
-    if plan.pretrain in ("rotnet", "moco") and plan.model == "vitstr":
-        raise StcurateError(f"pretrain={plan.pretrain} needs a convolutional model, which vitstr is not.")
-    if plan.teacher and plan.method != "pseudo-label":
+    chosen = settings.validated(table, TrainSettings, str(preset or "--set"))
+    _refuse_contradictions(chosen)
+    return chosen
+
+
+def _refuse_contradictions(chosen: TrainSettings) -> None:
+    if chosen.pretrain in ("rotnet", "moco") and chosen.model == "vitstr":
+        raise StcurateError(f"pretrain={chosen.pretrain} needs a convolutional model, which vitstr is not.")
+    if chosen.teacher and chosen.method != "pseudo-label":
         raise StcurateError("Only Pseudo-Label takes a teacher. Add --set method=pseudo-label.")
-    if plan.imagenet and plan.model not in ("loginov", "vitstr"):
-        raise StcurateError(f"{plan.model} has no ImageNet weights. Leave out the setting 'imagenet'.")
-    return plan
+    if chosen.imagenet and chosen.model not in ("loginov", "vitstr"):
+        raise StcurateError(f"{chosen.model} has no ImageNet weights. Leave out the setting 'imagenet'.")

@@ -1,4 +1,4 @@
-"""`train`: a plan's stages, one after another, in one folder that can be resumed."""
+"""`train`: a run's stages, one after another, in one folder that can be resumed."""
 
 import math
 from collections.abc import Iterator
@@ -7,13 +7,13 @@ from pathlib import Path
 
 import msgspec
 import torch
-from filelock import FileLock, Timeout
 from msgspec.structs import asdict, replace
 
 from stcurate import __version__, progress
 from stcurate.errors import StcurateError
 from stcurate.networks import hardware
 from stcurate.settings import Overrides
+from stcurate.store import files
 from stcurate.training import checkpoints, distributed, loop, methods, models
 from stcurate.training.alphabet import Alphabet
 from stcurate.training.augment import Augmented
@@ -26,7 +26,7 @@ from stcurate.training.selection import Screening, Subset, TrainingData
 
 INFO, LOCK = "run.json", ".lock"
 
-# What each pretext task changes in the plan. MoCo's batch is twice the recogniser's.
+# What each pretext task changes in the settings. MoCo's batch is twice the recogniser's.
 _PRETEXT = {
     "rotnet": {"optimiser": "sgd", "rate": 0.1, "weight_decay": 5e-4, "schedule": "rotnet"},
     "moco": {"optimiser": "sgd", "rate": 0.03, "weight_decay": 1e-4, "schedule": "moco"},
@@ -49,13 +49,17 @@ class Trained(msgspec.Struct):
     stages: list[Stage]
 
 
-class _Info(msgspec.Struct):
+class _RunInfo(msgspec.Struct):
     """`run.json`: what a folder holds a run of."""
 
     format: int
     about: About
     validation: list[str]
     sets: list[Screening]
+
+    def identity(self) -> dict[str, object]:
+        """Return everything that must be the same for a run to be resumed."""
+        return asdict(self.about.plan) | {"data": self.about.digest, "validation": self.validation}
 
 
 def train(
@@ -70,89 +74,106 @@ def train(
     workers: int | None = None,
 ) -> Trained:
     """Train a recogniser on a build, an LMDB or a tree of LMDBs. The same call resumes a killed run."""
-    plan, folder = load(preset, overrides), folder_of(data)
+    settings, folder = load(preset, overrides), folder_of(data)
     name = Path(preset).stem.lower() if preset else None
-    out = Path(out) if out else RUNS / f"{folder.resolve().name}-{name or plan.model}"
+    out = Path(out) if out else RUNS / f"{folder.resolve().name}-{name or settings.model}"
     on = hardware.choose(device, precision, workers)
     with distributed.process_group(on), ExitStack() as stack:
         if distributed.rank():
             stack.enter_context(progress.shown(False))
-        corpus = TrainingData(folder, plan, Path(val) if val else None)
-        alphabet = corpus.alphabet()
+        training_data = TrainingData(folder, settings, Path(val) if val else None)
+        alphabet = training_data.alphabet()
         with torch.device("meta"):
-            outline = models.make(plan, alphabet)
-        Augmented(outline.shape, plan.augment)  # a misspelling should stop the first stage, not the last
-        sets = corpus.screen(alphabet, outline.frames)
-        shares(corpus.train, plan.batch, plan.weights)
-        plan = replace(plan, protocol=corpus.protocol(), steps=_steps(plan, sum(map(len, corpus.train))))
+            skeleton = models.make(settings, alphabet)
+        Augmented(skeleton.shape, settings.augment)  # a misspelling should stop the first stage, not the last
+        sets = training_data.screen(alphabet, skeleton.frames)
+        shares(training_data.train, settings.batch, settings.weights)
+        settings = replace(
+            settings,
+            protocol=training_data.protocol(),
+            steps=_steps(settings, sum(map(len, training_data.train))),
+        )
         about = About(
             stcurate=__version__,
             preset=name,
-            plan=plan,
+            plan=settings,
             characters=alphabet.characters,
             data=str(folder.resolve()),
-            digest=corpus.digest,
+            digest=training_data.digest,
         )
-        run = _Run(about, corpus, alphabet, on, out)
-        validation = [f"{samples.stored.name}:{len(samples)}" for samples in corpus.val]
-        stack.enter_context(_claimed(out, _Info(checkpoints.FORMAT, about, validation, sets)))
-        parameters = sum(parameter.numel() for parameter in outline.parameters())
+        run = _Run(about, training_data, alphabet, on, out)
+        validation = [f"{samples.stored.name}:{len(samples)}" for samples in training_data.val]
+        stack.enter_context(_claim_folder(out, _RunInfo(checkpoints.FORMAT, about, validation, sets)))
+        parameters = sum(parameter.numel() for parameter in skeleton.parameters())
         progress.say(
-            f"{plan.model}: {parameters:,} parameters, {len(alphabet.characters):,} characters, "
-            f"{sum(map(len, corpus.train)):,} training and {sum(map(len, corpus.val)):,} validation samples, "
-            f"{plan.steps:,} steps on {on}. Sets: {', '.join(s.stored.name for s in corpus.train)}."
+            f"{settings.model}: {parameters:,} parameters, {len(alphabet.characters):,} characters, "
+            f"{sum(map(len, training_data.train)):,} training and "
+            f"{sum(map(len, training_data.val)):,} validation samples, {settings.steps:,} steps on {on}. "
+            f"Sets: {', '.join(subset.stored.name for subset in training_data.train)}."
         )
-        return Trained(out, out / BEST, plan, parameters, sets, run.stages())
+        return Trained(out, out / BEST, settings, parameters, sets, run.stages())
 
 
-def _steps(plan: TrainSettings, samples: int) -> int:
-    if plan.steps or plan.epochs:
-        return plan.steps or math.ceil((plan.epochs or 0) * samples / plan.batch)
-    return min(max(100 * samples // plan.batch, 2000), 200_000)  # Baek's 200,000 steps are 96 epochs
+def _steps(settings: TrainSettings, samples: int) -> int:
+    if settings.steps:
+        return settings.steps
+    if settings.epochs:
+        return math.ceil(settings.epochs * samples / settings.batch)
+    return min(max(100 * samples // settings.batch, 2000), 200_000)  # Baek's 200,000 steps are 96 epochs
 
 
 class _Run:
+    """Trains the stages of one run: perhaps pretraining, perhaps a teacher, then the final model."""
+
     def __init__(
-        self, about: About, corpus: TrainingData, alphabet: Alphabet, on: hardware.Hardware, out: Path
+        self, about: About, training_data: TrainingData, alphabet: Alphabet, on: hardware.Hardware, out: Path
     ) -> None:
-        self.about, self.corpus, self.alphabet, self.on, self.out = about, corpus, alphabet, on, out
-        plan = about.plan
-        self.start = Path(plan.init) if plan.init else None
-        self.teacher = Path(plan.teacher) if plan.teacher else None
+        self.about = about
+        self.data = training_data
+        self.alphabet = alphabet
+        self.on = on
+        self.out = out
+        settings = about.plan
+        self.start = Path(settings.init) if settings.init else None
+        self.teacher = Path(settings.teacher) if settings.teacher else None
         # Weights that are missing or do not fit should stop the run before it claims its folder.
-        if (self.start or plan.imagenet) and not (out / LAST).exists():
-            self._model(plan)
+        if (self.start or settings.imagenet) and not (out / LAST).exists():
+            self._model(settings)
         if self.teacher:
             self._teacher(self.teacher)
 
     def stages(self) -> list[Stage]:
-        plan, done = self.about.plan, []
-        assert plan.steps
-        if plan.pretrain == "synthetic":  # Baek fine-tunes for a fifth as long
+        settings = self.about.plan
+        done = []
+        assert settings.steps
+        if settings.pretrain == "synthetic":  # Baek fine-tunes for a fifth as long
             first = replace(
-                plan, method="supervised", weights={}, steps=plan.pretrain_steps or 5 * plan.steps
+                settings, method="supervised", weights={}, steps=settings.pretrain_steps or 5 * settings.steps
             )
-            done.append(self._stage("synthetic", first, self.corpus.synthetic))
-        elif plan.pretrain != "none":
-            batch = plan.batch * (2 if plan.pretrain == "moco" else 1)
+            done.append(self._stage("synthetic", first, self.data.synthetic))
+        elif settings.pretrain != "none":
+            batch = settings.batch * (2 if settings.pretrain == "moco" else 1)
             first = replace(
-                plan, **_PRETEXT[plan.pretrain], batch=batch, steps=plan.pretrain_steps or plan.steps
+                settings,
+                **_PRETEXT[settings.pretrain],
+                batch=batch,
+                steps=settings.pretrain_steps or settings.steps,
             )
-            done.append(self._stage(plan.pretrain, first, []))
+            done.append(self._stage(settings.pretrain, first, []))
         if done:
             self.start = done[0].checkpoint  # for the teacher and, again, for its student
-        if plan.method == "pseudo-label" and not self.teacher:
-            done.append(self._stage("teacher", replace(plan, method="supervised"), self.corpus.train))
+        if settings.method == "pseudo-label" and not self.teacher:
+            done.append(self._stage("teacher", replace(settings, method="supervised"), self.data.train))
             self.teacher = done[-1].checkpoint
-        return [*done, self._stage("final", plan, self.corpus.train)]
+        return [*done, self._stage("final", settings, self.data.train)]
 
-    def _model(self, plan: TrainSettings) -> models.Recogniser:
-        torch.manual_seed(plan.seed)
-        model = models.make(plan, self.alphabet)
+    def _model(self, settings: TrainSettings) -> models.Recogniser:
+        torch.manual_seed(settings.seed)
+        model = models.make(settings, self.alphabet)
         if self.start:
             checkpoints.start_from(model, self.start)
-        elif plan.imagenet:
-            imagenet.load(model, plan.imagenet)
+        elif settings.imagenet:
+            imagenet.load(model, settings.imagenet)
         return model
 
     def _teacher(self, path: Path) -> models.Recogniser:
@@ -163,68 +184,71 @@ class _Run:
             raise StcurateError(f"{path}: a teacher must take the same input as its student, {shape}.")
         return teacher
 
-    def _method(self, stage: str, plan: TrainSettings) -> methods.Method:
-        model = self._model(plan)
-        if stage in _PRETEXT:
-            return methods.RotNet(model) if stage == "rotnet" else methods.Moco(model, plan)
-        if plan.method == "pseudo-label" and self.teacher:
-            return methods.PseudoLabel(model, plan, self._teacher(self.teacher))
-        return (methods.MeanTeacher if plan.method == "mean-teacher" else methods.Supervised)(model, plan)
+    def _method(self, stage: str, settings: TrainSettings) -> methods.Method:
+        model = self._model(settings)
+        if stage == "rotnet":
+            return methods.RotNet(model)
+        if stage == "moco":
+            return methods.Moco(model, settings)
+        if settings.method == "pseudo-label" and self.teacher:
+            return methods.PseudoLabel(model, settings, self._teacher(self.teacher))
+        if settings.method == "mean-teacher":
+            return methods.MeanTeacher(model, settings)
+        return methods.Supervised(model, settings)
 
-    def _stage(self, name: str, plan: TrainSettings, labelled: list[Subset]) -> Stage:
-        assert plan.steps
+    def _stage(self, name: str, settings: TrainSettings, labelled: list[Subset]) -> Stage:
+        assert settings.steps
         folder = self.out if name == "final" else self.out / name
-        method, feeds = self._method(name, plan), []
+        method, sources = self._method(name, settings), []
         if method.labelled:
             counts = (
-                shares(labelled, plan.batch, plan.weights)
-                if plan.weights or plan.mixing == "balanced"
+                shares(labelled, settings.batch, settings.weights)
+                if settings.weights or settings.mixing == "balanced"
                 else ()
             )
-            feeds.append(BatchSource(labelled, method.labelled, (plan.seed, 0), plan.batch, counts))
+            sources.append(BatchSource(labelled, method.labelled, (settings.seed, 0), settings.batch, counts))
         if method.unlabeled:
-            counts = shares(self.corpus.unlabeled, plan.batch, {})
-            feeds.append(
-                BatchSource(self.corpus.unlabeled, method.unlabeled, (plan.seed, 1), plan.batch, counts)
+            counts = shares(self.data.unlabeled, settings.batch, {})
+            sources.append(
+                BatchSource(self.data.unlabeled, method.unlabeled, (settings.seed, 1), settings.batch, counts)
             )
-        learner = loop.Learner(method, plan, self.on)
-        last = loop.fit(learner, feeds, self.corpus.val, plan.steps, folder, replace(self.about, stage=name))
-        return Stage(name, plan.steps, last.accuracy, folder / BEST)
+        learner = loop.Learner(method, settings, self.on)
+        last = loop.fit(
+            learner, sources, self.data.val, settings.steps, folder, replace(self.about, stage=name)
+        )
+        return Stage(name, settings.steps, last.accuracy, folder / BEST)
 
 
 @contextmanager
-def _claimed(out: Path, info: _Info) -> Iterator[None]:
+def _claim_folder(out: Path, info: _RunInfo) -> Iterator[None]:
     """Hold `out`, which must be new, empty, or an earlier start of the same run."""
     if (out / INFO).exists():
-        _check_same(out, info)
+        _refuse_other_run(out, info)
     elif out.exists() and any(file.name != LOCK for file in out.iterdir()):
         raise StcurateError(f"{out}: not empty, and not a run of stcurate. Choose another --out.")
     distributed.barrier()
     if distributed.rank():
         yield
         return
-    out.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(out / LOCK).acquire(timeout=0)
-    except Timeout:
-        raise StcurateError(f"{out}: another run is training here. Wait, or choose another --out.") from None
-    with lock:
+    with files.locked(out / LOCK, f"{out}: another run is training here. Wait, or choose another --out."):
         if not (out / INFO).exists():
-            (out / INFO).write_bytes(msgspec.json.format(msgspec.json.encode(info)))
+            files.write_json(out / INFO, info)
+        for checkpoint in (BEST, LAST):
+            for folder in (out, *filter(Path.is_dir, out.iterdir())):
+                files.remove_drafts(folder / checkpoint)
         yield
 
 
-def _check_same(out: Path, info: _Info) -> None:
+def _refuse_other_run(out: Path, info: _RunInfo) -> None:
     try:
         data = (out / INFO).read_bytes()
-        checkpoints.check_format(out / INFO, msgspec.json.decode(data)["format"])
-        earlier = msgspec.json.decode(data, type=_Info)
+        files.check_format(out / INFO, msgspec.json.decode(data)["format"], checkpoints.FORMAT)
+        earlier = msgspec.json.decode(data, type=_RunInfo)
     except (msgspec.DecodeError, KeyError, TypeError):
         raise StcurateError(f"{out / INFO}: not written by stcurate. Choose another --out.") from None
-    then, now = (
-        asdict(i.about.plan) | {"data": i.about.digest, "validation": i.validation} for i in (earlier, info)
-    )
-    if changes := [f"{key} was {then[key]!r}, is {now[key]!r}" for key in now if then[key] != now[key]]:
+    then, now = earlier.identity(), info.identity()
+    changes = [f"{key} was {then[key]!r}, is {now[key]!r}" for key in now if then[key] != now[key]]
+    if changes:
         raise StcurateError(
             f"{out}: holds another run ({'; '.join(changes)}). Choose another --out, or delete it."
         )

@@ -191,7 +191,7 @@ def test_mislabelled_samples_head_the_list_with_their_pictures(cli, tmp_path):
     ],
 )
 def test_other_trainers_filters(label, discarded_by):
-    assert [name[:4] for name, discards in filters.DISCARDS.items() if discards(label)] == discarded_by
+    assert [name[:4] for name, discards in filters.LABEL_FILTERS.items() if discards(label)] == discarded_by
 
 
 def test_a_huge_set_is_sampled_and_its_counts_scaled(tmp_path, monkeypatch):

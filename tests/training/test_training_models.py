@@ -11,7 +11,7 @@ from training.lmdbs import tiny
 
 from stcurate.errors import StcurateError
 from stcurate.training import config, models
-from stcurate.training.alphabet import UNKNOWN, Alphabet, frames_needed
+from stcurate.training.alphabet import UNKNOWN, Alphabet, fits_ctc
 from stcurate.training.models import imagenet, tps
 
 
@@ -85,10 +85,10 @@ def test_tokens_spell_their_label(label, model):
 
 
 @given(st.text("ab", min_size=1, max_size=8), st.integers(1, 12))
-def test_frames_needed_agrees_with_ctc(label, frames):
+def test_fits_ctc_agrees_with_ctc(label, frames):
     target = torch.tensor([[1 + (c == "b") for c in label]])
     loss = functional.ctc_loss(torch.zeros(frames, 1, 3), target, (frames,), (len(label),))
-    assert loss.isfinite() == (frames_needed(label) <= frames)
+    assert loss.isfinite() == fits_ctc(label, frames)
 
 
 def test_token_order_is_the_references():

@@ -11,8 +11,8 @@ import numpy as np
 from torch import Tensor
 
 from stcurate.training.check import probe
-from stcurate.training.check.probe import DRAWN_CHARACTERS, Example, Probe, Warm
-from stcurate.training.check.sampling import Crop, Source
+from stcurate.training.check.probe import DRAWN_CHARACTERS, ProbeInput, Probe, WarmedProbe
+from stcurate.training.check.sampling import SampledCrop, SampledSource
 
 Tokens = tuple[int, ...]
 
@@ -20,6 +20,9 @@ RIVALS = 10
 MAX_CLASSES = 300  # rarer symbols share one
 LEARNT = 40  # labels that a symbol must occur in before the probe is expected to know it
 TURNED = 300  # crops of each set that are also tried upside down and mirrored
+FAMILIAR_SHARE = 0.7  # of a label's symbols, for the label to count as drawn or learnt
+NEW_SCRIPT_SHARE = 0.1  # data with more symbols that the warm-up lacks is trained on for longer
+DRAWN_SHARE = 0.25  # of the examples in a tuning batch
 TURNS = {
     "upside down": np.s_[::-1, ::-1],
     "mirrored": np.s_[:, ::-1],
@@ -28,10 +31,10 @@ TURNS = {
 
 
 @dataclass
-class Finding:
+class Evidence:
     """What a probe made of a crop that it was not trained on."""
 
-    crop: Crop
+    crop: SampledCrop
     match: float  # the share of rival labels that its own beats
     weight: float  # the share of labels of its length that differ from its own; 0 where it has no rival
     reading: str
@@ -42,7 +45,9 @@ class Finding:
 
 
 class Symbols:
-    def __init__(self, crops: Sequence[Crop]) -> None:
+    """The probe's classes: the drawn characters, then the data's commonest other symbols."""
+
+    def __init__(self, crops: Sequence[SampledCrop]) -> None:
         counts = Counter(symbol for crop in crops for symbol in crop.text if symbol not in DRAWN_CHARACTERS)
         self.foreign = counts.total() / sum(len(crop.text) for crop in crops)
         self.spelling = (
@@ -54,16 +59,19 @@ class Symbols:
         return tuple(self._numbers.get(symbol, len(self.spelling) - 1) for symbol in text)
 
 
-def gather(sources: Sequence[Source], warm: Warm, seed: int) -> tuple[dict[str, list[Finding]], list[float]]:
-    """Each source's findings, and the loss at each step, averaged over the two probes."""
-    findings: dict[str, list[Finding]] = {source.name: [] for source in sources}
+def gather(
+    sources: Sequence[SampledSource], warm: WarmedProbe, seed: int
+) -> tuple[dict[str, list[Evidence]], list[float]]:
+    """Return each source's evidence, and the loss at each step, averaged over the two probes."""
+    evidence: dict[str, list[Evidence]] = {source.name: [] for source in sources}
     crops = [crop for source in sources for crop in source.crops]
     if not crops:
-        return findings, []
+        return evidence, []
     tokens, curves = Symbols(crops), []
     # The work depends on the data alone, never on the clock. A new script needs more of it.
-    most, epochs = (1500, 100) if tokens.foreign > 0.1 else (500, 20)
-    steps = min(max(epochs * sum(crop.pixels.shape[1] for crop in crops) // (2 * probe.STRIP), 30), most)
+    max_steps, epochs = (1500, 100) if tokens.foreign > NEW_SCRIPT_SHARE else (500, 20)
+    columns = sum(crop.pixels.shape[1] for crop in crops)
+    steps = min(max(epochs * columns // (2 * probe.STRIP), 30), max_steps)
     for fold in (0, 1):
         rng = Random(f"{seed} {fold}")
         halves = [[crop for crop in source.crops if crop.fold == fold] for source in sources]
@@ -72,25 +80,25 @@ def gather(sources: Sequence[Source], warm: Warm, seed: int) -> tuple[dict[str, 
         occurrences = Counter(symbol for half in halves for crop in half for symbol in set(crop.text))
         learnt = {symbol for symbol in tokens.spelling if occurrences[symbol] >= LEARNT} | {*DRAWN_CHARACTERS}
         for source in sources:
-            findings[source.name] += _judged(reader, source, 1 - fold, tokens, learnt, rng)
-    return findings, np.mean(curves, 0).tolist()
+            evidence[source.name] += _judged(reader, source, 1 - fold, tokens, learnt, rng)
+    return evidence, np.mean(curves, 0).tolist()
 
 
 def _tune(
     reader: Probe,
-    halves: Sequence[Sequence[Crop]],
+    halves: Sequence[Sequence[SampledCrop]],
     tokens: Symbols,
-    warm: Warm,
+    warm: WarmedProbe,
     steps: int,
     rng: Random,
     title: str,
 ) -> list[float]:
-    """Drawn words stay in the mix, so that a faulty source cannot make the probe forget how to read."""
-    groups = [[Example(crop.pixels, tokens(crop.text)) for crop in half] for half in halves if half]
+    """Train on the data, mixed with drawn words so that a faulty source cannot make the probe forget."""
+    groups = [[ProbeInput(crop.pixels, tokens(crop.text)) for crop in half] for half in halves if half]
     bounds = list(accumulate(sqrt(len(group)) for group in groups))
 
-    def draw() -> tuple[Example, float]:
-        if not groups or rng.random() < 0.25:
+    def draw() -> tuple[ProbeInput, float]:
+        if not groups or rng.random() < DRAWN_SHARE:
             return rng.choice(warm.drawn), 1.0
         return rng.choice(rng.choices(groups, cum_weights=bounds)[0]), 0.5
 
@@ -98,13 +106,16 @@ def _tune(
 
 
 def _judged(
-    reader: Probe, source: Source, fold: int, tokens: Symbols, learnt: set[str], rng: Random
-) -> Iterator[Finding]:
-    def kind(crop: Crop) -> tuple[int, bool, bool]:
+    reader: Probe, source: SampledSource, fold: int, tokens: Symbols, learnt: set[str], rng: Random
+) -> Iterator[Evidence]:
+    """Score each crop of one fold against its own label and against rival labels."""
+
+    def kind(crop: SampledCrop) -> tuple[int, bool, bool]:
         return len(crop.text), _mostly(crop.text, {*DRAWN_CHARACTERS}), _mostly(crop.text, learnt)
 
     # Rivals are as long, as familiar and as unseen as the label itself: only the image can tell them apart.
-    held_out, pools = [crop for crop in source.crops if crop.fold == fold], defaultdict(list)
+    held_out = [crop for crop in source.crops if crop.fold == fold]
+    pools = defaultdict(list)
     for crop in held_out:
         pools[kind(crop)].append(tokens(crop.text))
     for pool in pools.values():
@@ -117,20 +128,18 @@ def _judged(
             name: list(probe.read(reader, [crop.pixels[turn] for crop in tried]))
             for name, turn in TURNS.items()
         }
-        fitted, natural = (
-            probe.read(reader, [c.pixels for c in crops]),
-            probe.read(reader, [c.natural for c in crops]),
-        )
-        for number, (crop, frames, unaided) in enumerate(zip(crops, fitted, natural, strict=True)):
+        stretched = probe.read(reader, [crop.pixels for crop in crops])
+        natural = probe.read(reader, [crop.natural for crop in crops])
+        for number, (crop, frames, natural_frames) in enumerate(zip(crops, stretched, natural, strict=True)):
             own, key = tokens(crop.text), kind(crop)
             # Weighted so, a probe that only knows which labels are common scores one half.
             weight = 1 - counts[key][own] / len(pools[key])
             labels = [own, *_rivals(own, pools[key], rng)]
-            yield Finding(
+            yield Evidence(
                 crop,
                 _match(frames, labels),
                 weight,
-                *_reading(unaided, tokens.spelling),
+                *_reading(natural_frames, tokens.spelling),
                 drawn=key[1],
                 learnt=key[2],
                 turned={
@@ -140,23 +149,24 @@ def _judged(
 
 
 def _rivals(own: Tokens, pool: Sequence[Tokens], rng: Random) -> list[Tokens]:
-    """The pool is in random order, so its next other labels from any place are a random sample."""
+    """Pick other labels at random. The pool is shuffled, so those that follow any place will do."""
     start = rng.randrange(len(pool))
     following = (pool[place - len(pool)] for place in range(start, start + len(pool)))
     return list(islice((label for label in following if label != own), RIVALS))
 
 
 def _mostly(text: str, known: set[str]) -> bool:
-    return sum(symbol in known for symbol in text) >= 0.7 * len(text)
+    return sum(symbol in known for symbol in text) >= FAMILIAR_SHARE * len(text)
 
 
 def _match(frames: Tensor, labels: Sequence[Sequence[int]]) -> float:
+    """Return the share of the other labels that the first one beats."""
     scores = probe.likelihoods(frames, labels)
     return float(np.sign(scores[0] - scores[1:]).mean() + 1) / 2 if len(labels) > 1 else 0.5
 
 
 def _reading(frames: Tensor, spelling: str) -> tuple[str, float]:
-    """The likeliest text, and its probability per character."""
+    """Return the likeliest text, and its probability per character."""
     best = [token for token, _ in groupby(frames.argmax(1).tolist()) if token]
     if not best:
         return "", 0.0

@@ -8,26 +8,22 @@ import numpy as np
 from PIL import Image
 
 from stcurate import images
-from stcurate.errors import StcurateError
 from stcurate.report import charts
 from stcurate.report.templates import render
+from stcurate.store import files
 from stcurate.store.lmdbs import Reader
 from stcurate.store.sets import StoredSet
 from stcurate.training.check import filters, verdicts
 from stcurate.training.check.results import Suspect, TrainCheck
 
 _MARK = b'<meta name="generator" content="stcurate train-check">'
-_HEAD_BYTES = 256  # the mark lies within these
 
 
 def check_ours(path: Path) -> None:
-    if path.exists():
-        with path.open("rb") as file:
-            head = file.read(_HEAD_BYTES)
-            if head and _MARK not in head:
-                raise StcurateError(
-                    f"{path}: exists, and is not train-check's page. Name another with --report."
-                )
+    """Refuse to overwrite a file that is not an earlier page of train-check."""
+    files.refuse_foreign(
+        path, "train-check's page", lambda head: _MARK in head, "Name another with --report."
+    )
 
 
 def write(result: TrainCheck, sets: Sequence[StoredSet]) -> None:
@@ -50,4 +46,4 @@ def write(result: TrainCheck, sets: Sequence[StoredSet]) -> None:
         frames=filters.CTC_FRAMES,
     )
     result.report.parent.mkdir(parents=True, exist_ok=True)
-    result.report.write_bytes(html)
+    files.write_bytes(result.report, html, durable=False)

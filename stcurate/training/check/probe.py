@@ -36,12 +36,13 @@ RATE = 5e-3
 Floats = NDArray[np.float32]
 
 
-class Example(NamedTuple):
-    pixels: Pixels  # grey, from `fitted`
+class ProbeInput(NamedTuple):
+    pixels: Pixels  # grey, from `stretched`
     tokens: tuple[int, ...]
 
 
-def fitted(grey: Pixels, characters: int) -> Pixels:
+def stretched(grey: Pixels, characters: int) -> Pixels:
+    """Resize a crop to the probe's height and to a fixed width for each character."""
     size = STRIDE * (FRAMES_PER_CHARACTER * characters + 1), HEIGHT
     shrinks = grey.shape[0] > HEIGHT and grey.shape[1] > size[0]
     return np.asarray(cv2.resize(grey, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR))
@@ -70,7 +71,7 @@ class Probe(nn.Module):
         self.head = nn.Linear(128, 1 + len(DRAWN_CHARACTERS))
 
     def forward(self, crops: Sequence[Floats]) -> list[Tensor]:
-        """Log-probabilities, frames × classes, for each crop."""
+        """Return log-probabilities, frames × classes, for each crop."""
         widths = [crop.shape[1] for crop in crops]
         strip = np.zeros((HEIGHT, -(-sum(widths) // STRIP) * STRIP), np.float32)
         np.concatenate(crops, axis=1, out=strip[:, : sum(widths)])
@@ -80,7 +81,7 @@ class Probe(nn.Module):
         return list(frames.cpu().split([width // STRIDE for width in widths]))
 
     def widened(self, classes: int) -> "Probe":
-        """A copy that can also learn further characters."""
+        """Return a copy that can also learn further characters."""
         probe = deepcopy(self)
         extra = classes - self.head.out_features
         probe.head.weight = nn.Parameter(functional.pad(self.head.weight.detach(), (0, 0, 0, extra)))
@@ -89,23 +90,26 @@ class Probe(nn.Module):
         return probe
 
 
-def _standard(pixels: Pixels) -> Floats:
+def _standardised(pixels: Pixels) -> Floats:
     mean, deviation = cv2.meanStdDev(pixels)
     return (pixels.astype(np.float32) - float(mean[0, 0])) / (float(deviation[0, 0]) + 2)
 
 
 def _jittered(pixels: Pixels, rng: Random, strength: float) -> Floats:
-    """Moved, slanted, perhaps blurred or inverted: how crops from photos differ from one another."""
+    """Move, slant and perhaps blur or invert a crop, as crops from photos differ from one another."""
     height, width = pixels.shape
-    a, b, c, d, e = (strength * rng.uniform(-1, 1) for _ in range(5))
-    slant, tilt, tall, wide = 0.25 * a, 9 * b / width, 1 + 0.15 * strength + 0.3 * c, 1 + 5 * d / width
-    across, down = (width * (1 - wide) - slant * height) / 2, (height * (1 - tall) - tilt * width) / 2
-    back = np.array([[wide, slant, across], [tilt, tall, down + 2 * e]])
+    slant = 0.25 * (strength * rng.uniform(-1, 1))
+    tilt = 9 * (strength * rng.uniform(-1, 1)) / width
+    scale_y = 1 + 0.15 * strength + 0.3 * (strength * rng.uniform(-1, 1))
+    scale_x = 1 + 5 * (strength * rng.uniform(-1, 1)) / width
+    shift_x = (width * (1 - scale_x) - slant * height) / 2
+    shift_y = (height * (1 - scale_y) - tilt * width) / 2 + 2 * (strength * rng.uniform(-1, 1))
+    inverse = np.array([[scale_x, slant, shift_x], [tilt, scale_y, shift_y]])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    moved = cv2.warpAffine(pixels, back, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    moved = cv2.warpAffine(pixels, inverse, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
     if rng.random() < 0.6 * strength:
         moved = cv2.GaussianBlur(moved, (7, 7), rng.uniform(0.5, 1.8))
-    return _standard(np.asarray(moved)) * rng.choice((-1, 1))
+    return _standardised(np.asarray(moved)) * rng.choice((-1, 1))
 
 
 def _losses(frames: Sequence[Tensor], labels: Sequence[Sequence[int]]) -> Tensor:
@@ -115,19 +119,20 @@ def _losses(frames: Sequence[Tensor], labels: Sequence[Sequence[int]]) -> Tensor
 
 
 def fit(
-    probe: Probe, draw: Callable[[], tuple[Example, float]], steps: int, rng: Random, title: str
+    probe: Probe, draw: Callable[[], tuple[ProbeInput, float]], steps: int, rng: Random, title: str
 ) -> list[float]:
     """Train on what `draw` gives: an example, and how hard to jitter it. Returns each step's loss."""
     optimiser = torch.optim.AdamW(probe.parameters(), RATE, weight_decay=0.05, fused=True)
     probe.train()
-    waiting, losses = draw(), []
-    for step in _counted(title, steps):
+    losses = []
+    example, strength = draw()
+    for step in _with_progress(title, steps):
         crops, labels, room = [], [], STRIP
-        while (example := waiting[0]).pixels.shape[1] <= room:
-            crops.append(_jittered(example.pixels, rng, waiting[1]))
+        while example.pixels.shape[1] <= room:
+            crops.append(_jittered(example.pixels, rng, strength))
             labels.append(example.tokens)
             room -= example.pixels.shape[1]
-            waiting = draw()
+            example, strength = draw()
         optimiser.param_groups[0]["lr"] = RATE * min((step + 1) / 20, 1, 2 * (1 - step / steps))
         loss = _losses(probe(crops), labels).sum() / sum(map(len, labels))
         optimiser.zero_grad()
@@ -137,7 +142,7 @@ def fit(
     return losses
 
 
-def _counted(title: str, steps: int) -> Iterator[int]:
+def _with_progress(title: str, steps: int) -> Iterator[int]:
     with progress.bar(title, steps, "steps") as advance:
         for step in range(steps):
             yield step
@@ -148,16 +153,16 @@ def _counted(title: str, steps: int) -> Iterator[int]:
 def read(probe: Probe, crops: Sequence[Pixels]) -> Iterator[Tensor]:
     probe.eval()
     for start in range(0, len(crops), 64):
-        yield from probe([_standard(crop) for crop in crops[start : start + 64]])
+        yield from probe([_standardised(crop) for crop in crops[start : start + 64]])
 
 
 def likelihoods(frames: Tensor, labels: Sequence[Sequence[int]]) -> Floats:
-    """How well one crop's frames spell each label, in log-probability per character."""
+    """Return each label's log-probability per character, given one crop's frames."""
     return (-_losses([frames] * len(labels), labels) / len(labels[0])).numpy()
 
 
-def _drawn_examples(rng: Random) -> list[Example]:
-    """Words and random strings, so that every letter is seen and no vocabulary is learnt."""
+def _drawn_examples(rng: Random) -> list[ProbeInput]:
+    """Draw words and random strings, so that every letter is seen and no vocabulary is learnt."""
     examples = []
     for _ in range(DRAWN_WORDS):
         alphabet = rng.choice(
@@ -168,22 +173,24 @@ def _drawn_examples(rng: Random) -> list[Example]:
         if rng.random() < 0.4:  # heavier or lighter strokes
             grey = np.asarray(rng.choice((cv2.erode, cv2.dilate))(grey, np.ones((2, 2), np.uint8)))
         tokens = tuple(1 + DRAWN_CHARACTERS.index(character) for character in text.lower())
-        examples.append(Example(fitted(grey, len(text)), tokens))
+        examples.append(ProbeInput(stretched(grey, len(text)), tokens))
     return examples
 
 
-class Warm(NamedTuple):
+class WarmedProbe(NamedTuple):
     probe: Probe
-    drawn: list[Example]
+    drawn: list[ProbeInput]
     losses: list[float]
 
 
 @lru_cache(maxsize=1)
-def warmed(seed: int, device: torch.device) -> Warm:
-    """A probe that has seen only drawn Latin text. Callers train copies of it."""
+def warm_up(seed: int, device: torch.device) -> WarmedProbe:
+    """Train a probe on drawn Latin text only. Callers train copies of it."""
     rng = Random(seed)
     drawn = _drawn_examples(rng)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         probe = Probe().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    return Warm(probe, drawn, fit(probe, lambda: (rng.choice(drawn), 1.0), WARM_STEPS, rng, "Warming up"))
+    return WarmedProbe(
+        probe, drawn, fit(probe, lambda: (rng.choice(drawn), 1.0), WARM_STEPS, rng, "Warming up")
+    )

@@ -34,7 +34,7 @@ class TrainCheck(msgspec.Struct, kw_only=True):
         return self.verdict == "PASS"
 
     def discarded(self) -> dict[str, int]:
-        """For each other trainer, how many samples its default filters would drop."""
+        """Count the samples that each other trainer's default filters would drop."""
         totals: dict[str, int] = {}
         for source in self.sources:
             for trainer, count in source.trainers.discarded.items():

@@ -15,11 +15,13 @@ from stcurate.networks import hardware
 from stcurate.store.builds import is_build, open_build
 from stcurate.store.sets import assigned_sets
 from stcurate.training.check import evidence, page, probe, sampling, verdicts
-from stcurate.training.check.evidence import Finding
+from stcurate.training.check.evidence import Evidence
 from stcurate.training.check.results import Suspect, TrainCheck
 from stcurate.training.dataset import RUNS, Data, folder_of, sample_ids
 
 SUSPECTS = 12  # for each source
+MIN_SUSPICION = 0.08
+UNLEARNT_CONFIDENCE = 0.9  # below it, the probe only guesses at symbols that it has not learnt
 CURVE_STEP = 20
 
 
@@ -45,18 +47,17 @@ def train_check(
         f"Training a small reader on drawn words, then on {sum(len(s.crops) for s in sources):,} crops."
     )
     with _one_thread():
-        warm = probe.warmed(seed, on.device)
-        findings, losses = evidence.gather(sources, warm, seed)
-    reports = [verdicts.judge(source, findings[source.name]) for source in sources]
-    given = {source.verdict for source in reports}
+        warm = probe.warm_up(seed, on.device)
+        by_source, losses = evidence.gather(sources, warm, seed)
+    reports = [verdicts.judge(source, by_source[source.name]) for source in sources]
     result = TrainCheck(
         path=folder,
         digest=open_build(folder).info.digest if is_build(folder) else None,
-        verdict="FAIL" if "FAIL" in given else "PASS" if "PASS" in given else "INCONCLUSIVE",
+        verdict=verdicts.overall(reports),
         seed=seed,
         sources=reports,
         suspects=sorted(
-            (suspect for each in findings.values() for suspect in _suspects(folder, each)),
+            (suspect for each in by_source.values() for suspect in _suspects(folder, each)),
             key=lambda suspect: -suspect.suspicion,
         ),
         loss={"drawn words": _curve(warm.losses, 0), "this data": _curve(losses, len(warm.losses))},
@@ -67,7 +68,7 @@ def train_check(
 
 
 def _writable(folder: Path) -> Path:
-    """`folder`, or a temporary one: a read-only disk should not cost the verdict."""
+    """Return `folder`, or a temporary one if it is read-only, so that the verdict is not lost."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=folder).close()
@@ -78,7 +79,7 @@ def _writable(folder: Path) -> Path:
 
 @contextmanager
 def _one_thread() -> Iterator[None]:
-    """The probe is too small to gain from more, and its figures then do not depend on the core count."""
+    """Run torch on one thread. The probe gains nothing from more, and its figures stay repeatable."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -92,27 +93,29 @@ def _curve(losses: Sequence[float], start: int) -> list[tuple[int, float]]:
     return [(start + end, round(float(np.mean(losses[end - CURVE_STEP : end])), 3)) for end in ends]
 
 
-def _suspicion(finding: Finding) -> float:
-    """High where the probe is sure of several characters far from the label, and other labels fit better."""
-    if not finding.learnt and finding.confidence < 0.9:  # it guesses at symbols that it does not know
+def _suspicion(judged: Evidence) -> float:
+    """Score high where the probe confidently reads several other characters, and rival labels fit better."""
+    if not judged.learnt and judged.confidence < UNLEARNT_CONFIDENCE:
         return 0
-    sureness = finding.confidence**2 * min(len(finding.reading), 4) / 4
-    distance = Levenshtein.normalized_distance(finding.reading, finding.crop.text)
-    return round(sureness * distance * (1.25 - finding.match) / 1.25, 3)
+    certainty = judged.confidence**2 * min(len(judged.reading), 4) / 4
+    distance = Levenshtein.normalized_distance(judged.reading, judged.crop.text)
+    return round(certainty * distance * (1.25 - judged.match) / 1.25, 3)
 
 
-def _suspects(folder: Path, findings: Sequence[Finding]) -> Iterator[Suspect]:
-    worst = sorted((f for f in findings if _suspicion(f) > 0.08), key=_suspicion, reverse=True)[:SUSPECTS]
-    for stored in dict.fromkeys(finding.crop.stored for finding in worst):
-        own = [finding for finding in worst if finding.crop.stored == stored]
-        for name, finding in zip(sample_ids(folder, stored, [f.crop.index for f in own]), own, strict=True):
-            crop = finding.crop
+def _suspects(folder: Path, judged: Sequence[Evidence]) -> Iterator[Suspect]:
+    """Yield the most suspicious crops of one source."""
+    suspicious = [each for each in judged if _suspicion(each) > MIN_SUSPICION]
+    worst = sorted(suspicious, key=_suspicion, reverse=True)[:SUSPECTS]
+    for stored in dict.fromkeys(each.crop.stored for each in worst):
+        in_set = [each for each in worst if each.crop.stored == stored]
+        ids = sample_ids(folder, stored, [each.crop.index for each in in_set])
+        for sample_id, each in zip(ids, in_set, strict=True):
             yield Suspect(
-                name,
-                stored.name,
-                str(stored.split),
-                crop.index,
-                crop.label,
-                finding.reading,
-                _suspicion(finding),
+                id=sample_id,
+                source=stored.name,
+                split=str(stored.split),
+                index=each.crop.index,
+                label=each.crop.label,
+                reading=each.reading,
+                suspicion=_suspicion(each),
             )

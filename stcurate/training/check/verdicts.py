@@ -1,4 +1,4 @@
-"""From findings to PASS, FAIL or INCONCLUSIVE. docs/train-check.md explains the bars."""
+"""Turn the evidence into PASS, FAIL or INCONCLUSIVE. docs/train-check.md explains the thresholds."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,9 +7,9 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from stcurate.training.check.evidence import TURNS, Finding
-from stcurate.training.check.filters import Losses
-from stcurate.training.check.sampling import Source
+from stcurate.training.check.evidence import TURNS, Evidence
+from stcurate.training.check.filters import Discards
+from stcurate.training.check.sampling import SampledSource
 from stcurate.training.scoring import wilson
 
 Verdict = Literal["PASS", "FAIL", "INCONCLUSIVE"]
@@ -18,12 +18,13 @@ Z = 2.576  # every interval is at 99%
 SOUND = 0.75  # a pass needs the whole interval above this
 BROKEN = 0.70  # and a fail, below this
 NO_SIGNAL = 0.60  # or below this, in a script that the probe had to learn from the data
-MIN_TO_PASS, MIN_TO_FAIL = 20, 8  # crops
+MIN_TO_PASS = 20  # crops
+MIN_TO_FAIL = 8
 CLEAR = 0.7  # the confidence of a reading from which a crop counts as legible
 MAX_WRONG = 0.10  # share of the legible crops whose label belongs to another image
 
 
-class Match(msgspec.Struct):
+class MatchScore(msgspec.Struct):
     """How often an image's own label beats another of the same length. Chance is one half."""
 
     samples: int
@@ -36,8 +37,8 @@ class SplitReport(msgspec.Struct):
     split: str
     samples: int  # in the LMDB
     seen: dict[str, int]  # the sampled crops: `usable`, or why not
-    match: Match
-    turned: dict[str, Match]  # with the images turned back from each way of being wrong
+    match: MatchScore
+    turned: dict[str, MatchScore]  # with the images turned back from each way of being wrong
     wrong_labels: float | None  # their estimated share of the legible crops
 
 
@@ -46,34 +47,41 @@ class SourceReport(msgspec.Struct):
     verdict: Verdict
     why: str
     splits: list[SplitReport]
-    trainers: Losses
+    trainers: Discards
 
 
-def _match(findings: Sequence[Finding], turn: str | None = None) -> Match:
-    rows = [(f.turned[turn] if turn else f.match, f.weight) for f in findings if not turn or f.turned]
+def _match(evidence: Sequence[Evidence], turn: str | None = None) -> MatchScore:
+    """Pool the crops' scores, as stored or after a turn, and give the result its interval."""
+    if turn:
+        rows = [(each.turned[turn], each.weight) for each in evidence if each.turned]
+    else:
+        rows = [(each.match, each.weight) for each in evidence]
     if not rows:
-        return Match(0, 0.5, 0, 1)
+        return MatchScore(0, 0.5, 0, 1)
     wins, weights = np.array(rows).T
     score = float(np.average(wins, weights=weights))
     # A crop's share of wins varies less than a coin does: down to a third, where labels are unrelated.
     variance = ((weights * (wins - score)) ** 2).sum() / weights.sum() ** 2
     crops = weights.sum() ** 2 / (weights**2).sum()
     trials = min(score * (1 - score) / variance, 3 * crops) if variance > 1e-12 else crops
-    return Match(len(rows), *(round(float(value), 3) for value in (score, *wilson(score, trials, Z))))
+    low, high = wilson(score, trials, Z)
+    return MatchScore(len(rows), round(score, 3), round(float(low), 3), round(float(high), 3))
 
 
-class _Split:
-    def __init__(self, source: Source, split: str, findings: Sequence[Finding]) -> None:
-        rivalled = [f for f in findings if f.crop.stored.split == split and f.weight]
+class _SplitEvidence:
+    """The evidence on one split of a source, summed up."""
+
+    def __init__(self, source: SampledSource, split: str, evidence: Sequence[Evidence]) -> None:
+        rivalled = [each for each in evidence if each.crop.stored.split == split and each.weight]
         # Labels in symbols that the probe could not learn are no evidence against the source.
-        known = [finding for finding in rivalled if finding.learnt]
+        known = [each for each in rivalled if each.learnt]
         self.readable = len(known) >= min(MIN_TO_PASS, max(len(rivalled) / 2, 1))
         judged = known if self.readable else rivalled
-        self.latin = _match([finding for finding in judged if finding.drawn])
-        legible = [finding for finding in known if finding.confidence > CLEAR]
+        self.latin = _match([each for each in judged if each.drawn])
+        legible = [each for each in known if each.confidence > CLEAR]
         self.legible = len(legible)
         # An unrelated label loses to most of its rivals half of the time.
-        self.losing = sum(finding.match < 0.5 for finding in legible) / max(len(legible), 1)
+        self.losing = sum(each.match < 0.5 for each in legible) / max(len(legible), 1)
         wrong = round(min(2 * self.losing, 1), 3) if len(legible) >= MIN_TO_PASS else None
         turned = {turn: _match(judged, turn) for turn in TURNS}
         self.match, self.seen = _match(judged), source.seen.get(split, Counter())
@@ -83,12 +91,15 @@ class _Split:
         return self.match.samples >= MIN_TO_PASS and self.match.low > SOUND and not self.looks_broken()
 
     def looks_broken(self) -> bool:
-        """On evidence too thin for a fail."""
+        """Return whether the split seems faulty, even on evidence too thin for a fail."""
         many_wrong = (self.report.wrong_labels or 0) > MAX_WRONG and round(self.losing * self.legible) > 1
         return many_wrong or (self.match.samples >= 3 and self.match.score < SOUND)
 
     def fault(self, proven: float) -> str | None:
-        """`proven` is how well the probe is known to read this source, from another of its splits."""
+        """Return why the split fails, if it does.
+
+        `proven` is how well the probe is known to read this source, from another of its splits.
+        """
         seen, match, sampled = self.seen, self.match, self.seen.total()
         if seen["unreadable"]:
             return f"{seen['unreadable']:,} of {sampled:,} sampled images cannot be decoded"
@@ -112,6 +123,7 @@ class _Split:
         return None
 
     def doubt(self) -> str:
+        """Return why the split neither passes nor fails."""
         if self.seen["unlabeled"]:
             return "it has no labels"
         if self.match.samples < MIN_TO_PASS:
@@ -126,8 +138,9 @@ class _Split:
         return f"match is not surely above {SOUND}: few samples, hard images or wrong labels"
 
 
-def judge(source: Source, findings: Sequence[Finding]) -> SourceReport:
-    splits = [_Split(source, split, findings) for split in source.sizes]
+def judge(source: SampledSource, evidence: Sequence[Evidence]) -> SourceReport:
+    """Give a source its verdict, judging each split apart."""
+    splits = [_SplitEvidence(source, split, evidence) for split in source.sizes]
     passed = [split for split in splits if split.passes()]
     proven = max((split.match.low for split in passed), default=0)
     faults = {split.report.split: fault for split in splits if (fault := split.fault(proven))}
@@ -140,4 +153,12 @@ def judge(source: Source, findings: Sequence[Finding]) -> SourceReport:
         verdict, why = "INCONCLUSIVE", f"{doubtful[0].report.split}: {doubtful[0].doubt()}"
     else:
         verdict, why = "PASS", "labels belong to their images"
-    return SourceReport(source.name, verdict, why, [split.report for split in splits], source.losses)
+    return SourceReport(source.name, verdict, why, [split.report for split in splits], source.discards)
+
+
+def overall(reports: Sequence[SourceReport]) -> Verdict:
+    """Return FAIL if any source fails, and otherwise PASS if any passes."""
+    given = {report.verdict for report in reports}
+    if "FAIL" in given:
+        return "FAIL"
+    return "PASS" if "PASS" in given else "INCONCLUSIVE"
