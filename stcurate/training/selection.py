@@ -17,12 +17,13 @@ from stcurate.store.builds import is_build, open_build
 from stcurate.store.lmdbs import Reader
 from stcurate.store.sets import StoredSet, assigned_sets
 from stcurate.training import guard, scoring
-from stcurate.training.alphabet import Alphabet, frames_needed
+from stcurate.training.alphabet import Alphabet, fits_ctc
 from stcurate.training.config import Protocol, TrainSettings
 from stcurate.training.dataset import main_split, select
 
 SYNTHETIC = ("mjsynth", "synthtext")
 MAX_HELD_OUT = 5000  # per set, where the data has no validation split
+HELD_OUT_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,8 @@ class Subset:
 
     def labels(self) -> Iterator[str]:
         for index in map(int, self.indices):
-            if (label := self.reader.label(index)) is None:
+            label = self.reader.label(index)
+            if label is None:
                 raise StcurateError(f"{self.stored.path}: record {index} has no label. Name labelled data.")
             yield label
 
@@ -57,75 +59,88 @@ class Screening(msgspec.Struct):
     samples: int
     kept: int = 0
     too_long: int = 0
-    unspellable: int = 0  # dropped, or trained with the unknown token, as the settings says
+    unspellable: int = 0  # dropped, or trained with the unknown token, as the settings say
     characters: dict[str, int] = {}  # outside the character set: how many labels hold each
     unfit_for_ctc: int = 0  # kept, but with more steps than the model has frames, so they teach nothing
 
 
 class TrainingData:
-    """The data of one run."""
+    """The sets that one run trains and validates on."""
 
     def __init__(self, folder: Path, settings: TrainSettings, val: Path | None = None) -> None:
-        self.settings, self.found = settings, assigned_sets(folder)
-        others = assigned_sets(val) if val else []
-        named = select(others, main_split(others, "val")) if val else []
+        self.settings = settings
+        self.found = assigned_sets(folder)
         self.split = main_split(self.found, "train")
-        if tests := self.found if self.split == "test" else [s for s in named if s.split == "test"]:
-            raise StcurateError(
-                f"{tests[0].path}: by its name this is a test set, so it is neither trained on nor used to "
-                "choose a checkpoint. Name other data, or rename the folder."
-            )
-        spared = {stored.path.resolve() for stored in named}  # --val may lie inside the training folder
-        free = [stored for stored in self.found if stored.path.resolve() not in spared]
-        if named and not any(stored.split == self.split for stored in free):
+        beside_val = assigned_sets(val) if val else []
+        named_val = select(beside_val, main_split(beside_val, "val")) if val else []
+        _refuse_test_sets([*self.found, *named_val] if self.split == "test" else named_val)
+
+        val_paths = {stored.path.resolve() for stored in named_val}  # --val may lie inside `folder`
+        available = [stored for stored in self.found if stored.path.resolve() not in val_paths]
+        if named_val and not any(stored.split == self.split for stored in available):
             raise StcurateError(f"{folder}: has no training set besides those of --val.")
-        chosen = select(free, self.split, settings.sets or tuple(settings.weights))
-        present = {stored.name.lower() for stored in self.found if stored.split == self.split}
-        if absent := {*map(str.lower, settings.exclude)} - present - {*SYNTHETIC}:  # the presets name those
-            raise unknown("set", min(absent), present, "exclude")
-        excluded = {*map(str.lower, settings.exclude)} - {*map(str.lower, settings.sets or settings.weights)}
-        self.train = [
-            s for stored in chosen if stored.name.lower() not in excluded and (s := Subset.all_of(stored))
-        ]
-        if not self.train:
-            raise StcurateError(
-                f"Nothing to train on: {', '.join(s.name for s in chosen)} hold no samples or are in "
-                f"exclude={list(settings.exclude)}. Name sets with --set sets=a,b."
-            )
+        self.train = self._training(available)
         self.unlabeled = self._unlabeled()
-        self.val = self._validation(named, others)
-        left = {samples.stored: samples for samples in self.train}  # without what validation has taken
-        synthetic = self._all(select(free, self.split, SYNTHETIC)) if settings.pretrain == "synthetic" else []
-        self.synthetic = [left.get(samples.stored, samples) for samples in synthetic]
+        self.val = self._validation(named_val, beside_val)
+        self.synthetic = self._synthetic(available)
         self.digest = open_build(folder).info.digest if is_build(folder) else self._digest()
 
-    @staticmethod
-    def _all(sets: Sequence[StoredSet]) -> list[Subset]:
-        return [samples for stored in sets if (samples := Subset.all_of(stored))]
+    def _training(self, available: Sequence[StoredSet]) -> list[Subset]:
+        """Return the sets that the settings `sets`, `weights` and `exclude` choose."""
+        named = self.settings.sets or tuple(self.settings.weights)
+        chosen = select(available, self.split, named)
+        present = {stored.name.lower() for stored in self.found if stored.split == self.split}
+        excluded = {name.lower() for name in self.settings.exclude}
+        misspelt = excluded - present - set(SYNTHETIC)  # the presets exclude those, present or not
+        if misspelt:
+            raise unknown("set", min(misspelt), present, "exclude")
+        excluded -= {name.lower() for name in named}
+        subsets = _non_empty([stored for stored in chosen if stored.name.lower() not in excluded])
+        if not subsets:
+            raise StcurateError(
+                f"Nothing to train on: {', '.join(s.name for s in chosen)} hold no samples or are in "
+                f"exclude={list(self.settings.exclude)}. Name sets with --set sets=a,b."
+            )
+        return subsets
 
     def _unlabeled(self) -> list[Subset]:
         if self.settings.method == "supervised" and self.settings.pretrain not in ("rotnet", "moco"):
             return []
-        if not (sets := self._all([stored for stored in self.found if stored.split == "unlabeled"])):
+        subsets = _non_empty([stored for stored in self.found if stored.split == "unlabeled"])
+        if not subsets:
             raise StcurateError(
                 f"method={self.settings.method} with pretrain={self.settings.pretrain} needs "
                 "unlabeled crops, and this data has none. Build a recipe with unlabeled sources; "
                 "`stcurate recipes` lists them."
             )
-        return sets
+        return subsets
+
+    def _synthetic(self, available: Sequence[StoredSet]) -> list[Subset]:
+        """Return the sets to pretrain on, without the samples that were held out of them."""
+        if self.settings.pretrain != "synthetic":
+            return []
+        trained = {subset.stored: subset for subset in self.train}
+        subsets = _non_empty(select(available, self.split, SYNTHETIC))
+        return [trained.get(subset.stored, subset) for subset in subsets]
 
     def _validation(self, named: Sequence[StoredSet], beside: Sequence[StoredSet]) -> list[Subset]:
+        """Return the sets of `--val`, or the data's validation split, or else samples held out."""
         sets = named or [stored for stored in self.found if stored.split == "val" and self.split != "val"]
         guard.refuse_benchmarks(sets, [s for s in (*self.found, *beside) if s.split == "test"])
-        if held_out := self._all(sets):
-            return held_out
-        if named:
+        subsets = _non_empty(sets)
+        if named and not subsets:
             raise StcurateError(f"{named[0].path}: holds no samples. Name another --val.")
-        for number, samples in enumerate(self.train):
-            order = np.random.default_rng(0).permutation(samples.indices)
-            count = min(len(order) // 10, MAX_HELD_OUT)
-            self.train[number] = replace(samples, indices=np.sort(order[count:]))
-            held_out += [replace(samples, indices=np.sort(order[:count]))] if count else []
+        return subsets or self._hold_out()
+
+    def _hold_out(self) -> list[Subset]:
+        """Move a share of each training set to validation."""
+        held_out = []
+        for number, subset in enumerate(self.train):
+            order = np.random.default_rng(0).permutation(subset.indices)
+            count = min(int(len(order) * HELD_OUT_SHARE), MAX_HELD_OUT)
+            self.train[number] = replace(subset, indices=np.sort(order[count:]))
+            if count:
+                held_out.append(replace(subset, indices=np.sort(order[:count])))
         if not held_out:
             raise StcurateError(
                 "No validation set, and too few samples to hold out a tenth. Name one with --val."
@@ -135,26 +150,26 @@ class TrainingData:
 
     def _digest(self) -> str:
         digest = xxhash.xxh3_64()
-        for samples in (*self.train, *self.synthetic, *self.val):
-            for label in samples.labels():
+        for subset in (*self.train, *self.synthetic, *self.val):
+            for label in subset.labels():
                 digest.update(label.encode() + b"\0")
-        digest.update(repr([len(samples) for samples in self.unlabeled]).encode())
+        digest.update(repr([len(subset) for subset in self.unlabeled]).encode())
         return digest.hexdigest()
 
     def alphabet(self) -> Alphabet:
         if self.settings.charset != "build":
             return Alphabet(self.settings)
         characters: set[str] = set()
-        for samples in (*self.train, *self.synthetic):
-            for label in samples.labels():
+        for subset in (*self.train, *self.synthetic):
+            for label in subset.labels():
                 characters.update(label.lower() if self.settings.lowercase else label)
         if not characters:
             raise StcurateError(f"{self.train[0].stored.path}: all labels are empty. Name labelled data.")
         return Alphabet(self.settings, sorted(characters))
 
     def protocol(self) -> Protocol:
-        """The settings's, unless it would be blind to these labels. With none, Baek's wherever it is not."""
-        blind = scoring.is_blind([label for samples in self.val for label in samples.labels()])
+        """Choose the validation protocol: Baek's by default, or `exact` for labels that it would ignore."""
+        blind = scoring.is_blind([label for subset in self.val for label in subset.labels()])
         if blind and self.settings.protocol in ("baek", "loginov"):
             raise StcurateError(
                 f"The protocol '{self.settings.protocol}' ignores all but 0-9 and a-z, so it cannot choose a "
@@ -166,25 +181,39 @@ class TrainingData:
         """Apply the label filters to the training sets."""
         reports = []
         for sets in (self.train, self.synthetic):
-            for number, samples in enumerate(sets):
-                sets[number], report = _screened(samples, self.settings, alphabet, frames)
+            for number, subset in enumerate(sets):
+                sets[number], report = _screened(subset, self.settings, alphabet, frames)
                 reports.append(report)
-        if self.settings.charset == "paper" and 2 * sum(r.unspellable for r in reports) > sum(
-            r.samples for r in reports
-        ):
+        unspellable = sum(report.unspellable for report in reports)
+        if self.settings.charset == "paper" and unspellable > sum(report.samples for report in reports) / 2:
             raise StcurateError(
                 "Most labels have characters outside the paper's set. Add --set charset=build to learn them."
             )
         return reports
 
 
+def _non_empty(sets: Sequence[StoredSet]) -> list[Subset]:
+    return [subset for subset in map(Subset.all_of, sets) if len(subset)]
+
+
+def _refuse_test_sets(sets: Sequence[StoredSet]) -> None:
+    for stored in sets:
+        if stored.split == "test":
+            raise StcurateError(
+                f"{stored.path}: by its name this is a test set, so it is neither trained on nor used to "
+                "choose a checkpoint. Name other data, or rename the folder."
+            )
+
+
 def _screened(
-    samples: Subset, settings: TrainSettings, alphabet: Alphabet, frames: int | None
+    subset: Subset, settings: TrainSettings, alphabet: Alphabet, frames: int | None
 ) -> tuple[Subset, Screening]:
-    report, outside = Screening(samples.stored.name, len(samples)), Counter[str]()
+    """Drop the labels that the model cannot learn from, and say how many and why."""
+    report = Screening(subset.stored.name, len(subset))
+    outside = Counter[str]()
     drops = settings.unspellable == "drop" or "unknown" not in alphabet.special
-    keep = np.zeros(len(samples), bool)
-    for position, label in enumerate(map(alphabet.prepared, samples.labels())):
+    keep = np.zeros(len(subset), bool)
+    for position, label in enumerate(map(alphabet.prepared, subset.labels())):
         if len(label) > settings.max_length:
             report.too_long += 1
             continue
@@ -194,7 +223,7 @@ def _screened(
             if drops:
                 continue
         keep[position] = True
-        if frames and 2 * len(label) > frames and frames_needed(label) > frames:
+        if frames and not fits_ctc(label, frames):
             report.unfit_for_ctc += 1
     report.kept, report.characters = int(keep.sum()), dict(outside.most_common())
 
@@ -207,12 +236,12 @@ def _screened(
     account = "; ".join(f"{count:,} {cause}" for count, cause in causes if count)
     if report.kept == report.unfit_for_ctc:
         examples = ", ".join(
-            repr(label[:60]) for label in replace(samples, indices=samples.indices[:3]).labels()
+            repr(label[:60]) for label in replace(subset, indices=subset.indices[:3]).labels()
         )
         raise StcurateError(
-            f"{report.name}: none of its {len(samples):,} labels is left to learn from: {account}. Examples: "
+            f"{report.name}: none of its {len(subset):,} labels is left to learn from: {account}. Examples: "
             f"{examples}. Change that setting with --set, or add --set exclude={report.name}."
         )
     if account:
-        progress.say(f"{report.name}: of {len(samples):,} labels, {account}.")
-    return replace(samples, indices=samples.indices[keep]), report
+        progress.say(f"{report.name}: of {len(subset):,} labels, {account}.")
+    return replace(subset, indices=subset.indices[keep]), report

@@ -201,11 +201,8 @@ class _Run:
         folder = self.out if name == "final" else self.out / name
         method, sources = self._method(name, settings), []
         if method.labelled:
-            counts = (
-                shares(labelled, settings.batch, settings.weights)
-                if settings.weights or settings.mixing == "balanced"
-                else ()
-            )
+            balanced = settings.weights or settings.mixing == "balanced"
+            counts = shares(labelled, settings.batch, settings.weights) if balanced else []
             sources.append(BatchSource(labelled, method.labelled, (settings.seed, 0), settings.batch, counts))
         if method.unlabeled:
             counts = shares(self.data.unlabeled, settings.batch, {})

@@ -11,7 +11,7 @@ import numpy as np
 from torch import Tensor
 
 from stcurate.training.check import probe
-from stcurate.training.check.probe import DRAWN_CHARACTERS, ProbeInput, Probe, WarmedProbe
+from stcurate.training.check.probe import DRAWN_CHARACTERS, Probe, ProbeInput, WarmedProbe
 from stcurate.training.check.sampling import SampledCrop, SampledSource
 
 Tokens = tuple[int, ...]
