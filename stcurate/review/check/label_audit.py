@@ -16,8 +16,8 @@ from stcurate.networks.weights import find_model
 from stcurate.networks.workers import NetworkSpec, network_workers, require_torch
 from stcurate.store.lmdbs import Reader
 
-_SURE = 0.6  # enough confidence when label and reading have little in common
-_CERTAIN = 0.98  # and in every character, when they differ in a few
+MIN_MEAN_CONFIDENCE = 0.6  # enough confidence when label and reading have little in common
+MIN_CHARACTER_CONFIDENCE = 0.98  # and in every character, when they differ in a few
 
 
 class Disagreement(msgspec.Struct):
@@ -27,7 +27,7 @@ class Disagreement(msgspec.Struct):
     confidence: float
 
 
-class _Shard(NamedTuple):
+class _AuditTask(NamedTuple):
     lmdb: Path
     indices: range
     model: NetworkSpec
@@ -55,7 +55,7 @@ def audit_labels(
         progress.bar("Reading", count, "crops") as advance,
     ):
         spans = list(pool.shards(count, scale=16))
-        shards = (_Shard(lmdb.absolute(), range(s.start + 1, s.stop + 1), model) for s in spans)
+        shards = (_AuditTask(lmdb.absolute(), range(s.start + 1, s.stop + 1), model) for s in spans)
         for span, disagreements in zip(spans, pool.map(_audit, shards), strict=True):
             found += disagreements
             advance(len(span))
@@ -66,7 +66,7 @@ def _folded(text: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text).casefold()))
 
 
-def _audit(shard: _Shard) -> list[Disagreement]:
+def _audit(shard: _AuditTask) -> list[Disagreement]:
     from stcurate.networks.pretrained import load_recogniser
 
     network = load_recogniser(shard.model)
@@ -94,5 +94,5 @@ def _audit(shard: _Shard) -> list[Disagreement]:
 def _disagrees(label: str, reading: str, confidences: list[float]) -> bool:
     edits = Levenshtein.distance(label, reading)
     if edits > max(len(label), len(reading), 2) / 2:
-        return fmean(confidences) >= _SURE
-    return edits > 0 and min(confidences) >= _CERTAIN
+        return fmean(confidences) >= MIN_MEAN_CONFIDENCE
+    return edits > 0 and min(confidences) >= MIN_CHARACTER_CONFIDENCE
