@@ -199,5 +199,5 @@ def test_a_huge_set_is_sampled_and_its_counts_scaled(tmp_path, monkeypatch):
         monkeypatch.setattr(sampling, name, 50)
     write(tmp_path / "big", ["a" * 13] * 1000, drawn(["a"]) * 1000)
     (source,) = sampling.load(stcurate.CropDataset(tmp_path).sets, 0)
-    assert (len(source.crops), source.losses.unfit_for_ctc, source.losses.estimated) == (50, 1000, True)
+    assert (len(source.crops), source.discards.unfit_for_ctc, source.discards.estimated) == (50, 1000, True)
     assert max(crop.index for crop in source.crops) > 500

@@ -43,7 +43,7 @@ def audit_labels(
 ) -> list[Disagreement]:
     """Letter case, accents, spaces and punctuation are not compared.
 
-    Passed over are samples that lack a label or cannot be read, and labels in a script that the model lacks.
+    It skips samples that lack a label or cannot be read, and labels in a script that the model lacks.
     """
     model = find_recogniser(weights)
     with Reader(lmdb) as reader:
