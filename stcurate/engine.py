@@ -15,13 +15,16 @@ from typing import Any, Protocol, TypeVar
 
 import loky
 
-from stcurate.errors import StcurateError, needs_extra, unknown
+from stcurate.errors import StcurateError
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 Pending = TypeVar("Pending")
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
+TASKS_PER_WORKER = 4  # in flight at once, so that no worker waits for this process
+_IDLE_SECONDS = 300  # after which an unused worker exits
+_PRELOADED = ("cv2", "lmdb", "stcurate.images")  # nearly every task needs these
 
 
 class Engine(Protocol):
@@ -30,7 +33,7 @@ class Engine(Protocol):
     def map(
         self, function: Callable[[Task], Result], tasks: Iterable[Task], *, gpu: bool = False
     ) -> Iterator[Result]:
-        """Results in the order of the tasks. On a cluster, `gpu` asks for one for each task."""
+        """Yield results in the order of the tasks. On a cluster, `gpu` asks for one for each task."""
 
 
 def in_order(
@@ -51,14 +54,15 @@ class LocalEngine:
 
     def __init__(self, workers: int | None) -> None:
         self.workers = workers or loky.cpu_count()
-        self.pool: Any = loky.get_reusable_executor(self.workers, timeout=300, **pool_options())
+        self.pool: Any = loky.get_reusable_executor(self.workers, timeout=_IDLE_SECONDS, **pool_options())
         self.pool.submit(int)  # starts the workers, which load their libraries while labels are parsed
 
     def map(
         self, function: Callable[[Task], Result], tasks: Iterable[Task], *, gpu: bool = False
     ) -> Iterator[Result]:
+        submit = partial(self.pool.submit, function)
         try:
-            yield from in_order(partial(self.pool.submit, function), Future.result, tasks, 4 * self.workers)
+            yield from in_order(submit, Future.result, tasks, TASKS_PER_WORKER * self.workers)
         except BrokenExecutor as error:
             raise StcurateError(
                 "A worker process died: it was killed, ran out of memory, or an image crashed its decoder. "
@@ -67,6 +71,7 @@ class LocalEngine:
 
 
 def pool_options(**environment: str) -> dict[str, Any]:
+    """Return the arguments that every pool of loky workers is started with."""
     no_restarts = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}  # loky would take a loaded model for a leak
     return {
         "initializer": _start_worker,
@@ -75,38 +80,33 @@ def pool_options(**environment: str) -> dict[str, Any]:
     }
 
 
-@contextmanager
-def start_engine(workers: int | None = None, kind: str = "local") -> Iterator[Engine]:
-    """By default there is a worker for each core that CPU affinity and the container's quota allow."""
+def check_workers(workers: int | None) -> None:
     if workers is not None and workers < 1:
         raise StcurateError(f"--workers {workers}: at least one is needed.")
-    if kind == "ray":
-        with needs_extra("ray", "--engine ray"):
-            import_module("ray")
-        from stcurate.ray_engine import ray_engine
 
-        with ray_engine(workers) as cluster:
-            yield cluster
-    elif kind == "local":
-        engine = LocalEngine(workers)
-        try:
-            yield engine
-        except BaseException:  # no shard may go on writing once the output is unlocked
-            engine.pool.shutdown(kill_workers=True)
-            raise
-    else:
-        raise unknown("engine", kind, ("local", "ray"))
+
+@contextmanager
+def start_engine(workers: int | None = None) -> Iterator[Engine]:
+    """Start the local engine, by default with a worker for each core that affinity and quota allow."""
+    check_workers(workers)
+    engine = LocalEngine(workers)
+    try:
+        yield engine
+    except BaseException:  # no shard may go on writing once the output is unlocked
+        engine.pool.shutdown(kill_workers=True)
+        raise
 
 
 def _start_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C, and ends the workers
     if os.getppid() == parent:  # not so behind the launcher of a Windows virtual environment
-        threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
-    import_module("stcurate.pipeline.cut_worker")  # most jobs need its libraries
+        threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
+    for library in _PRELOADED:
+        import_module(library)
     gc.freeze()
 
 
-def _exit_with(parent: int) -> None:
+def _exit_with_parent(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.5)
     os._exit(1)

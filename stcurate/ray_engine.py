@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from stcurate import progress
-from stcurate.engine import ONE_THREAD, Result, Task, in_order
-from stcurate.errors import StcurateError
+from stcurate.engine import ONE_THREAD, TASKS_PER_WORKER, Engine, Result, Task, check_workers, in_order
+from stcurate.errors import StcurateError, needs_extra
 
 _RETRIES = 5  # of a shard whose node or process died
 
@@ -17,7 +17,7 @@ class RayEngine:
         self.ray = ray
         resources = ray.cluster_resources()
         self.workers = workers or max(int(resources.get("CPU", 1)), 1)
-        self.window = workers or 4 * self.workers
+        self.window = workers or TASKS_PER_WORKER * self.workers
         self.gpus = int(resources.get("GPU", 0))
 
     def map(
@@ -46,10 +46,12 @@ class RayEngine:
 
 
 @contextmanager
-def ray_engine(workers: int | None) -> Iterator[RayEngine]:
+def start_ray_engine(workers: int | None = None) -> Iterator[Engine]:
     """Join the cluster in RAY_ADDRESS or on this machine. With none, start one that stays on loopback."""
+    check_workers(workers)
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    import ray
+    with needs_extra("ray", "--engine ray"):
+        import ray
 
     if ray.is_initialized():  # by the program that calls us
         yield RayEngine(ray, workers)

@@ -1,8 +1,9 @@
-"""A build, from top to bottom."""
+"""A build, from top to bottom. `_run_steps` calls the steps in order."""
 
 import json
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import msgspec
@@ -11,13 +12,13 @@ import pyarrow as pa
 
 from stcurate import __version__, hashing, progress
 from stcurate.engine import Engine, start_engine
-from stcurate.errors import StcurateError
+from stcurate.errors import StcurateError, unknown
 from stcurate.formats.records import Part
-from stcurate.pipeline import destination, notes
+from stcurate.pipeline import notes
+from stcurate.pipeline.cache import unchanged
 from stcurate.pipeline.cache.crops import Cache, Crops
-from stcurate.pipeline.cache.packs import DamagedPackError
-from stcurate.pipeline.cache.unchanged import folders_read, seal, sealed_build
 from stcurate.pipeline.cut import cut
+from stcurate.pipeline.destination import Destination, open_destination
 from stcurate.pipeline.detect import cap_repeats, detect, photo_notes
 from stcurate.pipeline.match import match
 from stcurate.pipeline.parse import parse
@@ -25,7 +26,8 @@ from stcurate.pipeline.plan import Plan, make_plan
 from stcurate.pipeline.relate import unite_crops, unite_photos
 from stcurate.pipeline.screen import screen, screen_sizes
 from stcurate.pipeline.split import select, split
-from stcurate.pipeline.write import Members, number_samples, write
+from stcurate.pipeline.write import count_rows, number_samples, write
+from stcurate.ray_engine import start_ray_engine
 from stcurate.recipe import Crop, Input, Recipe, load_recipe
 from stcurate.settings import Overrides, validated
 from stcurate.store import saved_work
@@ -55,79 +57,79 @@ def build(
     `inputs` is `--from`, and `overrides` is `--set`, as `{"rules.max_length": 30}` or `["key=value"]`.
     `read_as` holds the options for own data, as in `{"encoding": "gbk", "remap": "C:/data/="}`.
     """
-    own = [Input(path=str(path)) for path in _listed(inputs)]
-    if recipe is None and not own:
+    started_ns = time.time_ns()
+    raw, only, inputs = Path(raw), _as_list(only), _as_list(inputs)
+    if recipe is None and not inputs:
         raise StcurateError("Say what to build: --recipe NAME (see `stcurate recipes`), or --from PATH.")
-    if out is None and recipe is None:
-        from stcurate.inputs.names import of_build
-
-        out = BUILDS / of_build(Path(own[0].path))
-    own += [Input(path=str(path), split="test") for path in _listed(against)]
     resolved = load_recipe(recipe or "custom", overrides)
-    resolved = msgspec.structs.replace(resolved, inputs=_read_as([*resolved.inputs, *own], read_as or {}))
-    out = Path(out or BUILDS / resolved.name)
-    raw, only, started = Path(raw), _listed(only), time.time_ns()
+    resolved = _with_own_data(resolved, inputs, _as_list(against), read_as or {})
+    out = Path(out or BUILDS / (resolved.name if recipe else _name_after(inputs[0])))
     request = hashing.digest(
         saved_work.package_digest(), ascii((resolved, Path.cwd(), raw.resolve(), only, available))
     )
 
-    with start_engine(workers, engine) as running:
-        if not dry_run and (last := sealed_build(out, request, running)):
+    with _start_engine(engine, workers) as running:
+        last = None if dry_run else unchanged.last_build_if_unchanged(out, request, running)
+        if last:
             progress.say("Nothing has changed since the last build.")
             return Build(out, last)
         plan = make_plan(resolved, raw, only=only, available=available, dry_run=dry_run)
         if dry_run:
-            plan.parts = detect(plan.parts, resolved.detect, running, None)
-            rows, info, _ = _screen_and_split(resolved, plan, running, None)
-            select(rows, plan.parts, resolved)
-            _count(rows, info, None)
+            rows, info = _run_steps(resolved, plan, running, None)
             return Build(None, info, rows)
-        destination.refuse_inside_inputs(out, plan.parts)
-        with destination.claimed(out):
-            rows, info = _build_into(out, resolved, plan, running, replace)
-            seal(Build(out, info), request, folders_read(resolved, raw, plan, rows), started, running)
+        with open_destination(out, resolved.name, plan.parts, replace=replace) as destination:
+            rows, info = _run_steps(resolved, plan, running, destination)
+            folders = unchanged.input_folders(resolved, raw, plan, rows)
+            unchanged.save_snapshot(out, info, request, folders, started_ns, running)
         return Build(out, info)
 
 
-def _listed(paths: Paths) -> list[str]:
-    return [str(paths)] if isinstance(paths, Path | str) else [str(path) for path in paths]
-
-
-def _read_as(inputs: Sequence[Input], options: Mapping[str, str]) -> tuple[Input, ...]:
-    """The options serve each input that does not set them itself."""
-    tables = (dict(options) | msgspec.to_builtins(spec) for spec in inputs)
-    return tuple(validated(table, Input, "own data") for table in tables)
-
-
-def _build_into(
-    out: Path, recipe: Recipe, plan: Plan, engine: Engine, replace: bool
+def _run_steps(
+    recipe: Recipe, plan: Plan, engine: Engine, destination: Destination | None
 ) -> tuple[pd.DataFrame, BuildInfo]:
-    last = destination.last_build(out)
-    if last and not replace:
-        destination.refuse_other_build(out, last, recipe.name, {p.source for p in plan.parts if p.written})
-    last_sets = last.sets if last else []
-    cache = Cache(out, last_sets)
-    plan.parts = detect(plan.parts, recipe.detect, engine, out)
-    try:
-        rows, info, crops = _screen_and_split(recipe, plan, engine, cache)
-        _match_as_published(rows, plan.parts, recipe, crops, engine, cache)
-        info.notes += cap_repeats(rows, recipe.detect)
-        select(rows, plan.parts, recipe)
-        members = _count(rows, info, crops)
-        if not members:
-            raise StcurateError(
-                f"No sample is left to write: {_drops(info)}. Check the labels and the rules."
-            )
-        destination.refuse_losses(out, last_sets, info.sets, replace=replace)
-        write(out, rows, members, info, last_sets, crops, cache)
-    except DamagedPackError:
-        cache.live.clear()
-        cache.sweep()
-        raise
+    """Pass the table through every step. A dry run has no destination, and skips those that need pixels."""
+    cache = destination.cache if destination else None
+    out = destination.folder if destination else None
+
+    parts = plan.parts = detect(plan.parts, recipe.detect, engine, out)
+    rows, part_infos = parse(parts)
+    screen(rows, parts, recipe)
+    remarks = [*plan.notes, *notes.benchmark_notes(rows, parts)]
+    crops = cut(rows, parts, recipe, engine, cache)
+    pa.default_memory_pool().release_unused()  # or Arrow would hold on to the peak of parsing
+    screen_sizes(rows, parts, recipe)
+    remarks += [*notes.photo_size_notes(rows), *notes.match_notes(recipe.match), *photo_notes(rows)]
+    if cache and recipe.match.finds_all_leaks:
+        unite_photos(rows, parts, crops, engine)
+    if cache and recipe.match.duplicates:
+        unite_crops(rows, parts, crops)
+    split(rows, parts, recipe)
+    if cache:
+        _match_plain_crops(rows, parts, recipe, crops, engine, cache)
+        remarks += cap_repeats(rows, recipe.detect)
+    select(rows, parts, recipe)
+    sets = number_samples(rows, crops if cache else None)
+
+    info = BuildInfo(
+        stcurate=__version__,
+        name=recipe.name,
+        recipe=msgspec.to_builtins(recipe),
+        parts=part_infos,
+        sets=[members.info for members in sets],
+        counts=count_rows(rows),
+        left_out=plan.left_out,
+        unguarded=plan.unguarded,
+        notes=remarks,
+        credits=notes.credits(parts),
+        search_digest=saved_work.search_digest() if cache else "",
+    )
+    info = _as_stored(info)
+    if destination:
+        write(destination, rows, sets, info, crops)
     return rows, info
 
 
-def _match_as_published(
+def _match_plain_crops(
     rows: pd.DataFrame, parts: Sequence[Part], recipe: Recipe, crops: Crops, engine: Engine, cache: Cache
 ) -> None:
     """Benchmarks are plain boxes, so a recipe that warps or widens its crops is matched on plain ones."""
@@ -138,48 +140,37 @@ def _match_as_published(
     rows[["reason", "match"]] = plain[["reason", "match"]]
 
 
-def _screen_and_split(
-    recipe: Recipe, plan: Plan, engine: Engine, cache: Cache | None
-) -> tuple[pd.DataFrame, BuildInfo, Crops]:
-    parts = plan.parts
-    rows, part_infos = parse(parts)
-    screen(rows, parts, recipe)
-    remarks = [*plan.notes, *notes.benchmark_notes(rows, parts)]
-    crops = cut(rows, parts, recipe, engine, cache)
-    pa.default_memory_pool().release_unused()  # it would hold on to the peak of parsing
-    screen_sizes(rows, parts, recipe)
-    if cache and recipe.match.finds_all_leaks:
-        unite_photos(rows, parts, crops, engine)
-    if cache and recipe.match.duplicates:
-        unite_crops(rows, parts, crops)
-    split(rows, parts, recipe)
-    info = BuildInfo(
-        stcurate=__version__,
-        name=recipe.name,
-        recipe=msgspec.to_builtins(recipe),
-        parts=part_infos,
-        left_out=plan.left_out,
-        unguarded=plan.unguarded,
-        notes=[*remarks, *notes.photo_size_notes(rows), *notes.match_notes(recipe.match), *photo_notes(rows)],
-        credits=notes.credits(parts),
-        search_digest=saved_work.search_digest(),
-    )
-    return rows, _as_stored(info), crops
+def _as_list(values: Paths) -> list[str]:
+    return [str(values)] if isinstance(values, Path | str) else [str(value) for value in values]
+
+
+def _with_own_data(
+    recipe: Recipe, inputs: list[str], against: list[str], options: Mapping[str, str]
+) -> Recipe:
+    """Add `--from` and `--against` to the recipe. The options serve each input that does not set its own."""
+    specs = [
+        *recipe.inputs,
+        *(Input(path=path) for path in inputs),
+        *(Input(path=path, split="test") for path in against),
+    ]
+    tables = [dict(options) | msgspec.to_builtins(spec) for spec in specs]
+    return msgspec.structs.replace(recipe, inputs=tuple(validated(t, Input, "own data") for t in tables))
+
+
+def _name_after(path: str) -> str:
+    from stcurate.inputs.names import of_build
+
+    return of_build(Path(path))
+
+
+def _start_engine(kind: str, workers: int | None) -> AbstractContextManager[Engine]:
+    engines = {"local": start_engine, "ray": start_ray_engine}
+    if kind not in engines:
+        raise unknown("engine", kind, engines)
+    return engines[kind](workers)
 
 
 def _as_stored(info: BuildInfo) -> BuildInfo:
-    """Paths become the same text under any locale: an ASCII one gives their other characters as bytes."""
+    """Make paths the same text under any locale: an ASCII locale gives their other characters as bytes."""
     data = json.dumps(msgspec.to_builtins(info), ensure_ascii=False).encode(errors="surrogateescape")
     return msgspec.json.decode(data.decode(errors="replace"), type=BuildInfo)
-
-
-def _count(rows: pd.DataFrame, info: BuildInfo, crops: Crops | None) -> Members:
-    members = number_samples(rows, crops)
-    info.sets = [stored for stored, _ in members]
-    dropped = {str(reason): n for reason, n in rows["reason"].value_counts(sort=False).items() if n}
-    info.counts = {"raw": len(rows), "kept": sum(stored.samples for stored in info.sets)} | dropped
-    return members
-
-
-def _drops(info: BuildInfo) -> str:
-    return ", ".join(f"{n:,} {reason}" for reason, n in info.counts.items() if reason not in ("raw", "kept"))

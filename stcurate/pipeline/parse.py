@@ -1,8 +1,4 @@
-"""Parse: the adapters' records become the table that every later step works on.
-
-Beside the manifest's columns it has `file` and `photo` (hashes that identify them), `precut`, the box
-(`left`, `top`, `right`, `bottom`), and the size that the outline assumes (`photo_width`, `photo_height`).
-"""
+"""Parse: the readers' records become the table that later steps work on. `rows.py` lists its columns."""
 
 import gc
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,18 @@
-"""What every step does to the table: it looks up a row's part, and gives reasons. None deletes a row."""
+"""The table that passes through the steps, with one row for each annotation. No step deletes a row.
+
+Its columns are the manifest's (`store/manifest.py`) and these working ones, which are not stored:
+
+| Column | Set by | Meaning |
+| --- | --- | --- |
+| `file` | parse | A hash of `image`, the name of the file within its part |
+| `photo` | parse, relate | A hash that is equal for rows that must stay on one side of a split |
+| `precut` | parse | The image is the crop itself, so the row has no outline |
+| `left`, `top`, `right`, `bottom` | parse | The outline's box; all 0 for a pre-cut crop |
+| `photo_width`, `photo_height` | parse | The size of photo that the outline assumes; 0 if none is stated |
+| `slot` | cut | The row's position in `Crops.entries`; -1 if it was dropped before `cut` |
+
+Until `number_samples`, `width` and `height` are 0 where they are not known.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +25,7 @@ Mask = NDArray[np.bool_]
 
 
 def kept(rows: pd.DataFrame) -> Mask:
+    """Mark the rows that have no reason to be dropped so far."""
     return rows["reason"].isna().to_numpy()
 
 

@@ -64,6 +64,7 @@ REASONS = {
     "not_selected": "sound, but left out by the recipe's selection or by --only",
 }
 
+_ROW_GROUP = 1 << 16
 _NULLABLE = {pa.int32(): pd.Int32Dtype(), pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 
 
@@ -71,8 +72,8 @@ def write(rows: pd.DataFrame, path: Path) -> None:
     """Write the schema's columns, in groups small enough to read one for a page of rows."""
     repeated = ["source", "set", "split", "reason", "part"]
     with pq.ParquetWriter(path, SCHEMA, compression="zstd", use_dictionary=repeated) as writer:
-        for start in range(0, len(rows), 1 << 16):
-            group = rows.iloc[start : start + (1 << 16)]
+        for start in range(0, len(rows), _ROW_GROUP):
+            group = rows.iloc[start : start + _ROW_GROUP]
             columns = [
                 pa.array(group[field.name]).cast(field.type)
                 if field.name in group
@@ -83,13 +84,33 @@ def write(rows: pd.DataFrame, path: Path) -> None:
 
 
 def read(path: Path, columns: Sequence[str] | None = None) -> pd.DataFrame:
-    """Integers stay integers where some are null, and outlines stay in Arrow's compact form."""
+    """Read a manifest. A column that is newer than the file comes back as nulls.
+
+    Integers stay integers where some are null, and outlines stay in Arrow's compact form.
+    """
+    rows: pd.DataFrame = read_table(path, columns).to_pandas(types_mapper=_pandas_type)
+    return rows
+
+
+def read_table(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
+    """Read a manifest as `read` does, but leave it in Arrow."""
     try:
         with pq.ParquetFile(path) as file:
             table = file.read(columns)
     except (OSError, pa.ArrowException) as error:
         raise StcurateError(f"{path}: cannot be read: {error}. Run the build again.") from None
-    rows: pd.DataFrame = table.to_pandas(
-        types_mapper=lambda kind: pd.ArrowDtype(kind) if pa.types.is_list(kind) else _NULLABLE.get(kind)
+    return with_missing_columns(table, columns)
+
+
+def with_missing_columns(table: pa.Table, columns: Sequence[str] | None = None) -> pa.Table:
+    """Add, as nulls, those of the schema's `columns` that a table from an older manifest lacks."""
+    for field in SCHEMA:
+        if field.name not in table.column_names and (columns is None or field.name in columns):
+            table = table.append_column(field, pa.nulls(table.num_rows, field.type))
+    return (
+        table if columns is None else table.select([name for name in columns if name in table.column_names])
     )
-    return rows
+
+
+def _pandas_type(kind: pa.DataType) -> pd.api.extensions.ExtensionDtype | None:
+    return pd.ArrowDtype(kind) if pa.types.is_list(kind) else _NULLABLE.get(kind)

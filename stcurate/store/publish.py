@@ -13,9 +13,11 @@ from pathlib import Path
 import msgspec
 
 from stcurate.errors import StcurateError
+from stcurate.store import files
 
 INFO_FILE = "build.json"
 WORK = ".stcurate"  # staging, the lock and the cache of crops
+_FINISH_SECONDS = 10  # how long a reader waits for a writer that is making its last renames
 
 
 class _Journal(msgspec.Struct):
@@ -38,21 +40,16 @@ def is_pending(out: Path) -> bool:
 @contextmanager
 def locked(out: Path, wait: float = 0) -> Iterator[None]:
     """Hold `out` against other builds, and finish what a killed one had committed."""
-    from filelock import FileLock, Timeout
-
-    (out / WORK).mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(out / WORK / "lock").acquire(timeout=wait)
-    except Timeout:
-        raise StcurateError(f"{out}: another build is writing here. Wait, or choose another --out.") from None
-    with lock:
+    busy = f"{out}: another build is writing here. Wait, or choose another --out."
+    with files.locked(out / WORK / "lock", busy, wait=wait):
         _apply(out)
         yield
 
 
 def finish_interrupted(out: Path) -> None:
+    """Make the renames that a killed build had committed to, if there are any."""
     if is_pending(out):
-        with locked(out, wait=10):
+        with locked(out, wait=_FINISH_SECONDS):
             pass
 
 
@@ -64,14 +61,13 @@ def staged(out: Path, remove: Iterable[Path]) -> Iterator[Path]:
     staging.mkdir()
     try:
         yield staging
-        files = [file for file in staging.rglob("*") if file.is_file()]
-        add = sorted((f.relative_to(staging).as_posix() for f in files), key=lambda name: name == INFO_FILE)
-        journal = _Journal(add, [name for file in remove if (name := file.as_posix()) not in add])
-        (draft := staging / "journal").write_bytes(msgspec.json.encode(journal))
-        for file in [*files, draft]:
-            with file.open("rb+") as handle:
-                os.fsync(handle.fileno())
-        draft.replace(_journal(out))
+        written = [file for file in staging.rglob("*") if file.is_file()]
+        for file in written:
+            files.flush_to_disk(file)
+        added = [file.relative_to(staging).as_posix() for file in written]
+        added.sort(key=lambda name: name == INFO_FILE)  # last, as it is what marks a build
+        removed = [file.as_posix() for file in remove if file.as_posix() not in added]
+        files.write_json(_journal(out), _Journal(added, removed))
     except BaseException:
         if not is_pending(out):
             shutil.rmtree(staging, ignore_errors=True)

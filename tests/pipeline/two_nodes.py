@@ -12,6 +12,14 @@ os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # loopback
 
 from ray.cluster_utils import Cluster
 
+
+def is_cutting(worker):
+    try:
+        return any(Path(file.path).match("crops/*.tmp") for file in worker.open_files())
+    except psutil.Error:
+        return False
+
+
 raw, out = sys.argv[1], Path(sys.argv[2])
 quick = {
     "health_check_initial_delay_ms": 0,
@@ -28,7 +36,7 @@ build = subprocess.Popen(
 )
 while build.poll() is None:
     workers = raylet.children(recursive=True)
-    if any(any(out.glob(f".stcurate/crops/*.{worker.pid}.tmp")) for worker in workers):
+    if any(map(is_cutting, workers)):
         for process in (*workers, raylet):
             process.kill()
         print("killed while cutting", flush=True)

@@ -43,16 +43,19 @@ class Crops:
         self.files.append(file)
 
     def places(self, slots: NDArray[np.integer]) -> Places:
+        """Return where the bytes of these crops are."""
         entries = self.entries
         return Places(self.files, self.file, entries["offset"], entries["length"], entries["digest"])[slots]
 
 
 class Cache:
+    """The packs in a build's work folder, and the LMDBs of its last run."""
+
     def __init__(self, out: Path, last_sets: list[SetInfo]) -> None:
         self.folder = out.resolve() / publish.WORK / "crops"
         self.folder.mkdir(exist_ok=True)
         self.lmdbs = [out.resolve() / stored.folder for stored in last_sets]
-        self.live: set[str] = set()
+        self.live: set[str] = set()  # the packs that the next sweep leaves
 
     def new_pack(self) -> Path:
         return self.folder / f"pack-{secrets.token_hex(8)}.table"
@@ -71,7 +74,7 @@ class Cache:
         return (table := self.table_of(lmdb)) is not None and table.exists()
 
     def packs(self) -> Iterator[tuple[Entries, Path]]:
-        """The entries of each whole pack, some at a time, with the file or LMDB that holds their bytes."""
+        """Yield the entries of each whole pack, in chunks, with the file or LMDB that holds their bytes."""
         tables = [(self.table_of(lmdb), lmdb) for lmdb in self.lmdbs]
         tables += [(table, table.with_suffix(".bin")) for table in sorted(self.folder.glob("pack-*.table"))]
         for table, file in tables:
@@ -101,6 +104,10 @@ class Cache:
             entries, table = crops.entries[slots], self.new_pack()
             write_pack(table, entries, crops.places(slots[entries["fault"] == 0]).read())
             self.live.add(table.stem)
+
+    def clear(self) -> None:
+        self.live.clear()
+        self.sweep()
 
     def sweep(self) -> None:
         """Delete all that was not just kept."""

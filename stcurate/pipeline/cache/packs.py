@@ -4,7 +4,6 @@ A pack is a `.table` file of entries, and their bytes: a `.bin` file beside it, 
 """
 
 import mmap
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -16,17 +15,18 @@ from xxhash import xxh3_64_intdigest
 
 from stcurate.errors import StcurateError
 from stcurate.matching.fingerprints import FINGERPRINT_BYTES, PHOTO_THUMBNAIL
+from stcurate.store import files
 from stcurate.store.lmdbs import Reader
 
 FAULTS = (None, "bad_box", "image_missing", "image_unreadable")
 ENTRY = np.dtype(
     [
-        ("key", "<u8"),  # of the image's path, the box, the settings and stcurate's version
+        ("key", "<u8"),  # of the image's path, the box, the settings and the code that cuts
         ("stamp", "<u8"),  # of the image file when it was read
         ("digest", "<u8"),  # of the encoded crop
         ("offset", "<u8"),  # in the .bin file; in an LMDB, the index
         ("length", "<u4"),
-        ("fault", "<u4"),
+        ("fault", "<u4"),  # a position in FAULTS
         ("size", "<i4", (2,)),
         ("photo_size", "<i4", (2,)),
         ("photo_fingerprint", "u1", PHOTO_THUMBNAIL),
@@ -35,13 +35,14 @@ ENTRY = np.dtype(
 )
 Entries = NDArray[np.void]
 CHUNK = 1 << 15  # entries copied at a time; millions of them take gigabytes
+_BUFFER_BYTES = 1 << 18
+_READ_CHUNK = 1 << 14  # crops read before their files are unmapped
+_OPEN_FILES = 8
 
 
 def write_entries(table: Path, chunks: Iterable[Entries]) -> None:
-    draft = table.with_suffix(f".{os.getpid()}.tmp")
-    with draft.open("wb") as file:
+    with files.replacing(table, durable=False) as draft, draft.open("wb") as file:
         file.writelines(chunk.view(np.uint8).data for chunk in chunks)
-    draft.replace(table)
 
 
 def read_entries(table: Path) -> Iterator[Entries]:
@@ -51,11 +52,12 @@ def read_entries(table: Path) -> Iterator[Entries]:
 
 
 def write_pack(table: Path, entries: Entries, crops: Iterable[bytes]) -> None:
-    """`crops` are those of the sound entries, in order. The table is written last, and marks it whole."""
-    draft = table.with_suffix(f".{os.getpid()}.tmp")
-    with draft.open("wb", buffering=1 << 18) as file:
+    """Write the crops of the entries without a fault, in order. The table marks the pack as whole."""
+    with (
+        files.replacing(table.with_suffix(".bin"), durable=False) as draft,
+        draft.open("wb", buffering=_BUFFER_BYTES) as file,
+    ):
         file.writelines(crops)
-    draft.replace(table.with_suffix(".bin"))
     entries["offset"] = np.cumsum(entries["length"], dtype=np.uint64) - entries["length"]
     write_entries(table, [entries])
 
@@ -72,24 +74,24 @@ class Places:
 
     def __getitem__(self, which: NDArray[np.integer]) -> "Places":
         used, file = np.unique(self.file[which], return_inverse=True)
-        files = [self.files[number] for number in used]
+        paths = [self.files[number] for number in used]
         return Places(
-            files, file.astype(np.int32), self.offset[which], self.length[which], self.digest[which]
+            paths, file.astype(np.int32), self.offset[which], self.length[which], self.digest[which]
         )
 
     def read(self) -> Iterator[bytes]:
-        """The crops in order, each checked against its digest."""
+        """Yield the crops in order, each checked against its digest."""
 
-        @lru_cache(maxsize=8)
+        @lru_cache(maxsize=_OPEN_FILES)
         def opened(number: int) -> Reader | mmap.mmap:
             if self.files[number].is_dir():
                 return Reader(self.files[number])
             with self.files[number].open("rb") as file:
                 return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
-        for start in range(0, len(self.file), 1 << 14):
+        for start in range(0, len(self.file), _READ_CHUNK):
             columns = (self.file, self.offset, self.length, self.digest)
-            chunk = (column[start : start + (1 << 14)].tolist() for column in columns)
+            chunk = (column[start : start + _READ_CHUNK].tolist() for column in columns)
             for number, offset, length, digest in zip(*chunk, strict=True):
                 pack = opened(number)
                 data = pack.image(offset) if isinstance(pack, Reader) else pack[offset : offset + length]

@@ -1,7 +1,7 @@
-"""A rebuild with nothing to do is recognised without parsing: by the size and times of every file.
+"""Recognise a rebuild that has nothing to do, without parsing any labels.
 
-The seal is a digest of the request, of the folders that were read and of the files that were written. Any
-difference just leads to an ordinary build, which reuses the crops that still hold.
+A finished build leaves a snapshot: digests of the request, of the files that it read and of those that it
+wrote. Any difference only leads to an ordinary build, which reuses the saved work that still holds.
 """
 
 from pathlib import Path
@@ -11,18 +11,22 @@ import pandas as pd
 
 from stcurate import hashing
 from stcurate.engine import Engine
-from stcurate.pipeline.cache.file_scan import survey
+from stcurate.pipeline.cache.file_scan import FileScan, scan_files
 from stcurate.pipeline.plan import Plan
 from stcurate.recipe import Recipe
 from stcurate.report.build_report import FILE as REPORT_FILE
-from stcurate.store import manifest, publish
-from stcurate.store.builds import Build, BuildInfo, read_info
+from stcurate.store import files, manifest, publish
+from stcurate.store.builds import BuildInfo, read_info
 from stcurate.store.containers import Files
+from stcurate.store.lmdbs import DATA_FILE
 
 _TICK_NS = 20_000_000  # file times come from a clock that lags by up to this much
+_FILES_PER_ROW = 4  # with many more files than rows, the scan would cost more than it saves
+_SPARE_FILES = 10_000
+_OUTSIDE_ROOT = r"^/|^.:/|(?:^|/)\.\./"
 
 
-class _Seal(msgspec.Struct):
+class _Snapshot(msgspec.Struct):
     request: str
     folders: list[bytes]
     files: int
@@ -30,49 +34,63 @@ class _Seal(msgspec.Struct):
     written: str
 
 
-def _file(out: Path) -> Path:
-    return out / publish.WORK / "seal"
-
-
-def sealed_build(out: Path, request: str, engine: Engine) -> BuildInfo | None:
-    """The build in `out`, if it is what this request would write."""
+def last_build_if_unchanged(out: Path, request: str, engine: Engine) -> BuildInfo | None:
+    """Return the build in `out`, if it is what this request would write."""
     try:
-        found = msgspec.msgpack.decode(_file(out).read_bytes(), type=_Seal)
+        snapshot = msgspec.msgpack.decode(_snapshot_file(out).read_bytes(), type=_Snapshot)
         last = read_info(out / publish.INFO_FILE)
     except (OSError, msgspec.DecodeError):
         return None
-    if publish.is_pending(out) or (found.request, found.written) != (request, _written(out, last)):
+    if publish.is_pending(out) or snapshot.request != request:
         return None
-    return last if survey(found.folders, out, found.files, engine)[0] == found.read else None
+    if snapshot.written != _output_digest(out, last):
+        return None
+    scan = _scan_inputs(snapshot.folders, out, last, snapshot.files, engine)
+    return last if scan and scan.digest == snapshot.read else None
 
 
-def folders_read(recipe: Recipe, raw: Path, plan: Plan, rows: pd.DataFrame) -> list[bytes]:
-    """Folders that hold all of a build's input; none if it has some elsewhere."""
-    if any(part.detected for part in plan.parts):  # the weights
+def input_folders(recipe: Recipe, raw: Path, plan: Plan, rows: pd.DataFrame) -> list[bytes]:
+    """Return the folders that hold all of a build's input, or none if some of it lies elsewhere."""
+    if any(part.detected for part in plan.parts):  # the detector's weights lie elsewhere
         return []
-    if recipe.inputs and rows["image"].str.contains(r"^/|^.:/|(?:^|/)\.\./").any():
+    if recipe.inputs and rows["image"].str.contains(_OUTSIDE_ROOT).any():
         return []
-    inputs = [path if (path := Path(spec.path)).is_dir() else path.parent for spec in recipe.inputs]
-    places = [*inputs, *(part.root for part in plan.parts), *(raw / left.source for left in plan.left_out)]
+    own = [Path(spec.path) for spec in recipe.inputs]
+    places = [path if path.is_dir() else path.parent for path in own]
+    places += [part.root for part in plan.parts]
+    places += [raw / left.source for left in plan.left_out]
     roots = {place.absolute() for place in places}
     return sorted(bytes(root) for root in roots if roots.isdisjoint(root.parents))
 
 
-def seal(build: Build, request: str, folders: list[bytes], started_ns: int, engine: Engine) -> None:
-    """Seal a build, unless its input changed while it ran."""
-    out = build.folder
-    _file(out).unlink(missing_ok=True)
-    read, files, newest = survey(folders, out, 4 * build.info.counts["raw"] + 10_000, engine)
-    if folders and read and newest < started_ns - _TICK_NS:
-        made = _Seal(request, folders, files, read, _written(out, build.info))
-        _file(out).write_bytes(msgspec.msgpack.encode(made))
+def save_snapshot(
+    out: Path, info: BuildInfo, request: str, folders: list[bytes], started_ns: int, engine: Engine
+) -> None:
+    """Record what a finished build read and wrote, unless its input changed while it ran."""
+    _snapshot_file(out).unlink(missing_ok=True)
+    limit = _FILES_PER_ROW * info.counts["raw"] + _SPARE_FILES
+    scan = _scan_inputs(folders, out, info, limit, engine)
+    if folders and scan and scan.newest_change_ns < started_ns - _TICK_NS:
+        snapshot = _Snapshot(request, folders, scan.files, scan.digest, _output_digest(out, info))
+        files.write_bytes(_snapshot_file(out), msgspec.msgpack.encode(snapshot), durable=False)
 
 
-def _written(out: Path, info: BuildInfo) -> str:
-    names = [
-        publish.INFO_FILE,
-        manifest.FILE,
-        REPORT_FILE,
-        *(f"{s.folder.as_posix()}/data.mdb" for s in info.sets),
-    ]
-    return hashing.digest([Files(out).stamp(name.encode()) for name in names])
+def _snapshot_file(out: Path) -> Path:
+    return out / publish.WORK / "snapshot"
+
+
+def _scan_inputs(
+    folders: list[bytes], out: Path, info: BuildInfo, limit: int, engine: Engine
+) -> FileScan | None:
+    """Only the build's own files are skipped, since `out` may hold input as well."""
+    ours = [out / name for name in (publish.WORK, *_output_files(info))]
+    return scan_files(folders, ours, limit, engine)
+
+
+def _output_files(info: BuildInfo) -> list[str]:
+    lmdbs = [(stored.folder / DATA_FILE).as_posix() for stored in info.sets]
+    return [publish.INFO_FILE, manifest.FILE, REPORT_FILE, *lmdbs]
+
+
+def _output_digest(out: Path, info: BuildInfo) -> str:
+    return hashing.digest([Files(out).stamp(name.encode()) for name in _output_files(info)])
