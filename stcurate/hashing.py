@@ -11,11 +11,12 @@ Hashes = NDArray[np.uint64]
 
 
 def digest(*values: object) -> str:
-    """A hexadecimal digest of plain values and structs."""
+    """Return a hexadecimal digest of plain values and structs."""
     return xxh3_64_hexdigest(msgspec.json.encode(values, order="deterministic"))
 
 
 def number(*values: object) -> int:
+    """Return the `digest` of the values as a number."""
     return int(digest(*values), 16)
 
 
@@ -34,6 +35,6 @@ def mix(hashes: Hashes, *others: NDArray[np.integer] | int) -> Hashes:
 
 
 def first_equal(hashes: Hashes) -> NDArray[np.intp]:
-    """For each hash, the position where it first occurs."""
+    """Return, for each hash, the position where it first occurs."""
     _, first, group = np.unique(hashes, return_index=True, return_inverse=True)
     return first[group]

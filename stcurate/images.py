@@ -18,7 +18,11 @@ Pixels = NDArray[np.uint8]  # rows × columns × RGB; or rows × columns, where 
 
 FORMATS = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "PPM")
 SUFFIXES = (".jpg", ".jpeg", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".jfif")
-_ORIENTATION = 0x0112
+_ORIENTATION = 0x0112  # the EXIF tag; 1 is upright, and 5 to 8 swap width and height
+_START_OF_SCAN = 0xDA  # the JPEG marker that ends the header
+_SIGNS_OF_DAMAGE = ("premature end", "bad huffman", "instead of rst")  # in libjpeg's warnings
+_WHITE_LEVELS = (1, 255, 1023, 4095, 65535)  # of float, 8-, 10-, 12- and 16-bit images
+_LIGHT_INK = 160  # the mean grey level from which text on nothing gets a black background
 
 
 class UnreadableImageError(Exception):
@@ -44,13 +48,13 @@ def decode(data: bytes, *, upright: bool = True, grey: bool = False) -> Decoded:
 
 
 def size(data: bytes, *, upright: bool = True) -> tuple[int, int]:
-    """Width and height, from the header alone."""
+    """Read width and height from the header alone."""
     with _opened(data) as image:
         return (image.height, image.width) if upright and _orientation(image) > 4 else image.size
 
 
 def encode_jpeg(pixels: Pixels, quality: int) -> bytes:
-    """RGB pixels as a JPEG without chroma subsampling."""
+    """Encode RGB pixels as a JPEG without chroma subsampling."""
     data: bytes = simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), quality, "RGB", "444")
     return data
 
@@ -62,7 +66,7 @@ def encode_png(pixels: Pixels) -> bytes:
 
 
 def _plain_jpeg(data: bytes, grey: bool) -> Pixels | None:
-    """The fast path. None leaves to Pillow what libjpeg-turbo only warns about, and CMYK."""
+    """Decode quickly with libjpeg-turbo. Returns None for CMYK, and for files that it only warns about."""
     try:
         height, width, space, _ = simplejpeg.decode_jpeg_header(data)
         _check_size(width, height)
@@ -71,7 +75,7 @@ def _plain_jpeg(data: bytes, grey: bool) -> Pixels | None:
         pixels: Pixels = simplejpeg.decode_jpeg(data, "GRAY" if grey else "RGB")
     except (ValueError, KeyError) as error:  # KeyError: a subsampling that simplejpeg has no name for
         # Pillow would fill the rest of a damaged scan with grey, and say nothing.
-        if any(sign in str(error).lower() for sign in ("premature end", "bad huffman", "instead of rst")):
+        if any(sign in str(error).lower() for sign in _SIGNS_OF_DAMAGE):
             raise UnreadableImageError(str(error)) from None
         return None
     return pixels[..., 0] if grey else pixels
@@ -80,8 +84,10 @@ def _plain_jpeg(data: bytes, grey: bool) -> Pixels | None:
 def _has_exif(jpeg: bytes) -> bool:
     at = 2
     while jpeg[at] == 0xFF and 0xC0 <= jpeg[at + 1] < 0xFF:  # from one header segment to the next
-        if jpeg[at + 1] == 0xDA or jpeg.startswith(b"Exif", at + 4):
-            return jpeg[at + 1] != 0xDA
+        if jpeg[at + 1] == _START_OF_SCAN:
+            return False
+        if jpeg.startswith(b"Exif", at + 4):
+            return True
         at += 2 + (jpeg[at + 2] << 8 | jpeg[at + 3])
         if at + 4 > len(jpeg):
             break
@@ -118,24 +124,28 @@ def _orientation(image: Image.Image) -> int:
 def _turned(pixels: Pixels, turn: int) -> Pixels:
     if turn > 4:
         pixels = pixels.swapaxes(0, 1)
-    rows, columns = -1 if turn in (3, 4, 7, 8) else 1, -1 if turn in (2, 3, 6, 7) else 1
-    return np.ascontiguousarray(pixels[::rows, ::columns])
+    if turn in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    if turn in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    return np.ascontiguousarray(pixels)
 
 
 def _flattened(image: Image.Image, grey: bool) -> tuple[Pixels, bool]:
+    """Return 8-bit pixels without transparency, and whether the file is portable as it is."""
     portable = image.format in ("JPEG", "PNG", "BMP") and image.mode in ("1", "L", "LA", "P", "RGB", "RGBA")
     if image.format == "PNG" and any(";16" in str(tile.args) for tile in getattr(image, "tile", ())):
         portable = False
     if image.mode[0] in "IF":  # converting would clip these, and they may not use all their bits
         deep = np.asarray(image, dtype=np.float32)
-        white = next((top for top in (1, 255, 1023, 4095, 65535) if deep.max() <= top), deep.max())
+        white = next((top for top in _WHITE_LEVELS if deep.max() <= top), deep.max())
         image = Image.fromarray((np.nan_to_num(deep / white).clip(0, 1) * 255).round().astype(np.uint8))
     elif image.has_transparency_data:
         image = image.convert("RGBA")
         alpha = np.asarray(image.getchannel("A"))
         if alpha.min() < 255:
             ink = np.average(np.asarray(image.convert("L")), weights=alpha) if alpha.any() else 0
-            background = Image.new("RGBA", image.size, "white" if ink < 160 else "black")
+            background = Image.new("RGBA", image.size, "white" if ink < _LIGHT_INK else "black")
             image, portable = Image.alpha_composite(background, image), False
     mode = "L" if grey else "RGB"
     return np.asarray(image if image.mode == mode else image.convert(mode)), portable

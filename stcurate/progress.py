@@ -55,13 +55,14 @@ def bar(title: str, total: int | None, unit: str) -> Iterator[Advance]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn
 
-    name, figures = (TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[at]}"))
+    name = TextColumn("{task.description}", markup=False)
+    figures = TextColumn("{task.fields[figures]}", markup=False)
     with Progress(name, BarColumn(), figures, console=Console(stderr=True), transient=True) as display:
-        task = display.add_task(title, total=total, at="")
+        task = display.add_task(title, total=total, figures="")
 
         def draw(count: int) -> None:
             nonlocal done
             done += count
-            display.update(task, completed=done, at=status())
+            display.update(task, completed=done, figures=status())
 
         yield draw

@@ -10,12 +10,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from stcurate import hashing, progress
-from stcurate.engine import Engine
+from stcurate.engine import TASKS_PER_WORKER, Engine
 from stcurate.errors import StcurateError
 from stcurate.formats.records import Part
 from stcurate.pipeline.cache.crops import Cache, Crops
 from stcurate.pipeline.cache.packs import FAULTS
-from stcurate.pipeline.cut_worker import Shard, run_shard
+from stcurate.pipeline.cut_worker import CutShard, cut_shard
 from stcurate.pipeline.parse import BOX
 from stcurate.pipeline.rows import by_part, drop, kept
 from stcurate.pipeline.screen import quadrilaterals
@@ -26,12 +26,14 @@ from stcurate.store.containers import open_images
 Slots = NDArray[np.intp]
 
 _PHOTO_COST = 60  # decoding a photo takes about as long as this many crops
-_SHARD_COST = 3072
-_TOLERATED = 5  # bad images in a part, or 1% of them if that is more
+_MIN_SHARD_COST, _MAX_SHARD_COST = 384, 3072  # in crops
+_TOLERATED_IMAGES = 5  # a part may have this many bad images,
+_TOLERATED_SHARE = 0.01  # or this share of them if that is more
+_SIZE_TOLERANCE = 1  # pixels by which a photo may differ from the size that its labels state
 
 
 @dataclass
-class _Job:
+class _DistinctCrops:
     rows: pd.DataFrame  # one for each distinct crop; those of one image stand together
     parts: Sequence[Part]
     settings: list[Crop]
@@ -62,83 +64,91 @@ def cut(
     slots, keys = pd.factorize(_keys(rows, parts, settings)[wanted])
     first = wanted[np.unique(slots, return_index=True)[1]]
     columns = ["image", "file", "part", "precut", *BOX, *(["polygon"] if recipe.crop.rectify else [])]
-    job, crops = _Job(rows[columns].iloc[first], parts, settings), Crops(np.asarray(keys))
+    distinct, crops = _DistinctCrops(rows[columns].iloc[first], parts, settings), Crops(np.asarray(keys))
 
     if cache:
-        _reuse(job, crops, cache)
-    _make(job, crops, engine, cache)
+        _reuse(distinct, crops, cache)
+    _cut_missing(distinct, crops, engine, cache)
 
     slot = np.full(len(rows), -1, np.int32)
     slot[wanted] = slots
     rows["slot"] = slot
     _note_results(rows, wanted, crops)
-    for number, part in enumerate(parts if cache else ()):  # a dry run needs no photos
-        _refuse_broken(rows[["file", "image", "reason", "slot"]][rows["part"].to_numpy() == number], part)
+    if cache:  # a dry run needs no photos
+        outcomes = rows[["file", "image", "reason", "slot"]]
+        for number, part in enumerate(parts):
+            _refuse_broken(outcomes[rows["part"].to_numpy() == number], part)
     return crops
 
 
 def _keys(rows: pd.DataFrame, parts: Sequence[Part], settings: list[Crop]) -> hashing.Hashes:
-    code = saved_work.code_digest(run_shard.__module__)
-    places = [hashing.number(code, bytes(p.root.resolve()), p.container, p.upright) for p in parts]
-    keys = hashing.mix(rows["file"].to_numpy(), by_part(rows, np.array(places, np.uint64)))
+    """Hash all that shapes each row's crop, apart from the content of its image file."""
+    code = saved_work.code_digest(cut_shard.__module__)
+    origins = [hashing.number(code, bytes(p.root.resolve()), p.container, p.upright) for p in parts]
+    keys = hashing.mix(rows["file"].to_numpy(), by_part(rows, np.array(origins, np.uint64)))
     boxed = ~rows["precut"].to_numpy()
-    styles = by_part(rows, np.array([hashing.number(crop) for crop in settings], np.uint64))
-    keys = hashing.mix(keys, styles * boxed, *rows[BOX].to_numpy().T)
-    if (turned := boxed & kept(rows) & by_part(rows, [crop.rectify for crop in settings])).any():
-        keys[turned] = hashing.mix(
-            keys[turned], *quadrilaterals(rows[turned]).reshape(-1, 8).view(np.uint32).T
-        )
+    setting_hashes = by_part(rows, np.array([hashing.number(crop) for crop in settings], np.uint64))
+    setting_hashes[~boxed] = 0  # a pre-cut crop is stored as it is
+    keys = hashing.mix(keys, setting_hashes, *rows[BOX].to_numpy().T)
+    rectified = boxed & kept(rows) & by_part(rows, [crop.rectify for crop in settings])
+    if rectified.any():
+        corner_bits = quadrilaterals(rows[rectified]).reshape(-1, 8).view(np.uint32)
+        keys[rectified] = hashing.mix(keys[rectified], *corner_bits.T)
     return keys
 
 
-def _reuse(job: _Job, crops: Crops, cache: Cache) -> None:
+def _reuse(distinct: _DistinctCrops, crops: Crops, cache: Cache) -> None:
     """Take over each cached crop whose image file is as it was."""
     stamps = None
     for entries, file in cache.packs():
         if stamps is None:
-            stamps = _stamps(job)
+            stamps = _stamps(distinct)
         slots = crops.keys.get_indexer(pd.Index(np.array(entries["key"])))
         good = np.flatnonzero(slots >= 0)
         good = good[entries["stamp"][good] == stamps[slots[good]]]
         crops.add(slots[good], entries.take(good), file)
 
 
-def _stamps(job: _Job) -> hashing.Hashes:
-    stamps = np.zeros(len(job.rows), np.uint64)
-    for number, slots in job.by_part(np.arange(len(job.rows))):
-        images = open_images(job.parts[number].root, job.parts[number].container)
-        first = job.first_of_image(slots)
-        of_images = np.fromiter(map(images.stamp, job.names(slots[first])), np.uint64)
+def _stamps(distinct: _DistinctCrops) -> hashing.Hashes:
+    stamps = np.zeros(len(distinct.rows), np.uint64)
+    for number, slots in distinct.by_part(np.arange(len(distinct.rows))):
+        images = open_images(distinct.parts[number].root, distinct.parts[number].container)
+        first = distinct.first_of_image(slots)
+        of_images = np.fromiter(map(images.stamp, distinct.names(slots[first])), np.uint64)
         stamps[slots] = of_images[np.cumsum(first) - 1]
     return stamps
 
 
-def _make(job: _Job, crops: Crops, engine: Engine, cache: Cache | None) -> None:
+def _cut_missing(distinct: _DistinctCrops, crops: Crops, engine: Engine, cache: Cache | None) -> None:
     todo = np.flatnonzero(crops.file < 0)
-    pieces = [(number, piece) for number, slots in job.by_part(todo) for piece in _pieces(job, slots, engine)]
+    pieces = [
+        (number, piece)
+        for number, slots in distinct.by_part(todo)
+        for piece in _divide(distinct, slots, engine)
+    ]
     packs = [cache.new_pack() if cache else None for _ in pieces]
-    boxes = job.rows[BOX].to_numpy()
+    boxes = distinct.rows[BOX].to_numpy()
 
-    def shard(number: int, slots: Slots, pack: Path | None) -> Shard:
-        part, crop = job.parts[number], job.settings[number]
-        quads = quadrilaterals(job.rows.iloc[slots]) if crop.rectify else None
+    def shard(number: int, slots: Slots, pack: Path | None) -> CutShard:
+        part, crop = distinct.parts[number], distinct.settings[number]
+        quads = quadrilaterals(distinct.rows.iloc[slots]) if crop.rectify else None
         root, keys = str(part.root.resolve()), crops.keys.to_numpy()[slots]
-        return Shard(
-            root, part.container, part.upright, crop, job.names(slots), keys, boxes[slots], quads, pack
+        return CutShard(
+            root, part.container, part.upright, crop, distinct.names(slots), keys, boxes[slots], quads, pack
         )
 
     shards = (shard(*piece, pack) for piece, pack in zip(pieces, packs, strict=True))
     with progress.bar("Cutting" if cache else "Measuring", len(todo), "crops") as advance:
-        for entries, (_, slots), pack in zip(engine.map(run_shard, shards), pieces, packs, strict=True):
+        for entries, (_, slots), pack in zip(engine.map(cut_shard, shards), pieces, packs, strict=True):
             crops.add(slots, entries, pack.with_suffix(".bin") if pack else Path())
             advance(len(slots))
 
 
-def _pieces(job: _Job, slots: Slots, engine: Engine) -> list[Slots]:
-    """Shards of whole images and about equal cost, enough of them to keep every worker busy."""
-    first = job.first_of_image(slots)
-    cost = np.cumsum(1 + _PHOTO_COST * (first & ~job.rows["precut"].to_numpy()[slots]))
-    size = np.clip(cost[-1] // (4 * engine.workers), _SHARD_COST // 8, _SHARD_COST)
+def _divide(distinct: _DistinctCrops, slots: Slots, engine: Engine) -> list[Slots]:
+    """Divide crops into shards of whole images and about equal cost, enough to keep every worker busy."""
+    first = distinct.first_of_image(slots)
+    cost = np.cumsum(1 + _PHOTO_COST * (first & ~distinct.rows["precut"].to_numpy()[slots]))
+    size = np.clip(cost[-1] // (TASKS_PER_WORKER * engine.workers), _MIN_SHARD_COST, _MAX_SHARD_COST)
     starts = np.flatnonzero(first)
     return np.split(slots, starts[1:][np.diff(cost[starts] // size) > 0])
 
@@ -153,11 +163,10 @@ def _note_results(rows: pd.DataFrame, wanted: Slots, crops: Crops) -> None:
     sizes = rows[["width", "height"]].to_numpy(copy=True)
     sizes[wanted] = crops.entries["size"][slots]
     rows["width"], rows["height"] = sizes.T
-    assumed = rows[["photo_width", "photo_height"]].to_numpy()[wanted]
+    stated = rows[["photo_width", "photo_height"]].to_numpy()[wanted]
+    errors = abs(stated - crops.entries["photo_size"][slots])
     differs = np.zeros(len(rows), bool)
-    differs[wanted] = assumed.all(axis=1) & (abs(assumed - crops.entries["photo_size"][slots]) > 1).any(
-        axis=1
-    )
+    differs[wanted] = stated.all(axis=1) & (errors > _SIZE_TOLERANCE).any(axis=1)
     drop(rows, differs, "photo_size")
 
 
@@ -167,11 +176,11 @@ def _refuse_broken(rows: pd.DataFrame, part: Part) -> None:
     if bad.empty:
         return
     images = rows.loc[(rows["slot"] >= 0) | part.detected, "file"].nunique()
-    if part.promised or len(bad) > max(_TOLERATED, images / 100):
+    if part.promised or len(bad) > max(_TOLERATED_IMAGES, images * _TOLERATED_SHARE):
         examples = "".join(
             f"\n  {part.root / str(row.image)}: {row.reason}" for row in bad.head(5).itertuples()
         )
-        why = "A benchmark must be whole" if part.promised else "That is over 1%"
+        why = "A benchmark must be whole" if part.promised else f"That is over {_TOLERATED_SHARE:.0%}"
         remedy = "Mend the files or their paths" if part.own else "Download and unpack it again"
         raise StcurateError(
             f"{part.title}: {len(bad):,} of {images:,} images are missing or unreadable, such as:{examples}\n"

@@ -18,13 +18,14 @@ def benchmark_notes(rows: pd.DataFrame, parts: Sequence[Part]) -> Iterator[str]:
     for number, part in enumerate(parts):
         if not part.promised:
             continue
-        own = rows.loc[rows["part"] == number, ["image", "reason", "precut"]]
-        if (count := int(own["reason"].isna().sum())) == part.promised:
+        members = rows.loc[rows["part"] == number, ["image", "reason", "precut"]]
+        count = int(members["reason"].isna().sum())
+        if count == part.promised:
             continue
-        images = Folder(part.root).names((part.root / own["image"].iat[0]).parent, "*.png|*.jpg")
-        if own["precut"].all() and len(images) >= part.promised and len(images) > len(own):
+        images = Folder(part.root).names((part.root / members["image"].iat[0]).parent, "*.png|*.jpg")
+        if members["precut"].all() and len(images) >= part.promised and len(images) > len(members):
             raise AnnotationError(
-                f"{part.title}: {len(own):,} labels for {len(images):,} images in {part.root}. "
+                f"{part.title}: {len(members):,} labels for {len(images):,} images in {part.root}. "
                 "The label file is cut short: download it again."
             )
         other.append(f"{part.set} has {count:,}")
@@ -33,7 +34,8 @@ def benchmark_notes(rows: pd.DataFrame, parts: Sequence[Part]) -> Iterator[str]:
 
 
 def photo_size_notes(rows: pd.DataFrame) -> Iterator[str]:
-    if len(photos := rows.loc[rows["reason"] == "photo_size", "image"].unique()):
+    photos = rows.loc[rows["reason"] == "photo_size", "image"].unique()
+    if len(photos):
         yield f"{len(photos):,} photos have another size than their labels state, such as {photos[0]}."
 
 

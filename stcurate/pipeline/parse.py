@@ -22,24 +22,26 @@ from stcurate.store.manifest import REASONS, SCHEMA, SPLITS
 
 BOX = ["left", "top", "right", "bottom"]
 _CHUNK = 1 << 15  # records held as Python objects at a time
+_MAX_SIDE = 1 << 30  # keeps a stated size within 32 bits
 _TEXT = pa.large_string()
 _REASON_CODES = {None: -1} | {reason: code for code, reason in enumerate(REASONS)}
 
 
 def parse(parts: Sequence[Part]) -> tuple[pd.DataFrame, list[PartInfo]]:
+    """Read the records of all parts into one table, part after part."""
     chunks, infos = [], []
     with progress.bar("Reading labels", None, "words") as advance:
         for number, part in enumerate(parts):
             records, digest, count = iter(part.annotations.records), xxh3_64(), 0
             while batch := _next_batch(records):
                 digest.update(msgspec.msgpack.encode(batch))
-                chunks.append(_table(batch, part, number))
+                chunks.append(_batch_table(batch, part, number))
                 digest.update(chunks[-1]["reason"].to_numpy().tobytes())
                 count += len(batch)
                 advance(len(batch))
             if not count:
                 raise AnnotationError(f"{part.root}: {part.title} has no annotations. Is it the right file?")
-            infos.append(_info(part, count, digest.hexdigest()))
+            infos.append(_part_info(part, count, digest.hexdigest()))
     rows: pd.DataFrame = pa.concat_tables(chunks).to_pandas(
         types_mapper=lambda kind: pd.ArrowDtype(kind) if pa.types.is_list(kind) else None, split_blocks=True
     )
@@ -47,15 +49,20 @@ def parse(parts: Sequence[Part]) -> tuple[pd.DataFrame, list[PartInfo]]:
     for column, names in (("source", None), ("set", None), ("split", SPLITS)):
         of_parts = pd.Categorical([getattr(part, column) for part in parts], names)
         rows[column] = of_parts[rows["part"].to_numpy()]
-    repeated = rows["id"].duplicated()  # one image listed twice
-    if repeated.any():
-        ids = rows.loc[repeated, "id"]
-        rows.loc[repeated, "id"] = ids + "~" + (ids.groupby(ids).cumcount() + 2).astype(str)
+    _number_repeated_ids(rows)
     return rows, infos
 
 
+def _number_repeated_ids(rows: pd.DataFrame) -> None:
+    """Where one image is listed several times, its later ids get `~2`, `~3` and so on."""
+    repeated = rows["id"].duplicated()
+    if repeated.any():
+        ids = rows.loc[repeated, "id"]
+        rows.loc[repeated, "id"] = ids + "~" + (ids.groupby(ids).cumcount() + 2).astype(str)
+
+
 def _next_batch(records: Iterator[Record]) -> list[Record]:
-    """The collector rests meanwhile: each outline is a list, and scanning them took a third of the time."""
+    """Read with the garbage collector off: scanning the outlines' lists would take a third of the time."""
     collecting = gc.isenabled()
     gc.disable()
     try:
@@ -66,12 +73,12 @@ def _next_batch(records: Iterator[Record]) -> list[Record]:
 
 
 def outlines(polygons: Any) -> tuple[geometry.Floats, np.typing.NDArray[np.integer]]:
-    """An Arrow column of polygons as the `values` and `lengths` that `geometry` takes."""
+    """Return an Arrow column of polygons as the `values` and `lengths` that `geometry` takes."""
     values = pc.list_flatten(polygons).to_numpy(zero_copy_only=False)
     return values, pc.list_value_length(polygons).fill_null(0).to_numpy()
 
 
-def _info(part: Part, rows: int, digest: str) -> PartInfo:
+def _part_info(part: Part, rows: int, digest: str) -> PartInfo:
     return PartInfo(
         source=part.source,
         name=part.name,
@@ -88,7 +95,7 @@ def _info(part: Part, rows: int, digest: str) -> PartInfo:
     )
 
 
-def _table(batch: list[Record], part: Part, number: int) -> pa.Table:
+def _batch_table(batch: list[Record], part: Part, number: int) -> pa.Table:
     images = pa.array([r.image for r in batch], _TEXT)
     labels = pa.array([r.label for r in batch], _TEXT)
     polygons = pa.array([r.polygon for r in batch], SCHEMA.field("polygon").type)
@@ -96,10 +103,11 @@ def _table(batch: list[Record], part: Part, number: int) -> pa.Table:
     boxes = geometry.bounding_boxes(*outlines(polygons))
     sizes = np.zeros((len(batch), 2), np.int32)
     if any(r.photo_size for r in batch):
-        sizes[:] = np.array([r.photo_size or (0, 0) for r in batch], np.float64).clip(0, 1 << 30)
+        sizes[:] = np.array([r.photo_size or (0, 0) for r in batch], np.float64).clip(0, _MAX_SIDE)
 
     reasons = np.array([_REASON_CODES["dont_care" if r.illegible else r.reason] for r in batch], np.int8)
-    if (listed := part.annotations.listed) is not None:
+    listed = part.annotations.listed
+    if listed is not None:
         reasons[[r.image not in listed for r in batch]] = _REASON_CODES["not_in_variant"]
     suffix = f"@{part.set}" if part.promised else ""
     ids = [f"{part.source}/{r.image}{'#' if r.key else ''}{r.key}{suffix}" for r in batch]
@@ -127,7 +135,7 @@ def _table(batch: list[Record], part: Part, number: int) -> pa.Table:
 
 
 def hash_text(texts: Any) -> hashing.Hashes:
-    """A hash of each string in an Arrow array."""
+    """Hash each string in an Arrow array."""
     coded = texts.fill_null("").dictionary_encode()
     hashes = hashing.hash_each(coded.dictionary.cast(pa.large_binary()).to_pylist())
     return hashes[np.asarray(coded.indices, np.intp)]

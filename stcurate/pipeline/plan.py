@@ -24,31 +24,27 @@ class Plan:
     notes: list[str] = field(default_factory=list)
 
 
-class _Wanted(NamedTuple):
+class _WantedPart(NamedTuple):
     source: Source
     part: str
     variant: Benchmark | None = None
 
 
 def make_plan(recipe: Recipe, raw: Path, *, only: Sequence[str], available: bool, dry_run: bool) -> Plan:
-    """Stop, with one list of all that is missing, unless `only` or `available` excuse it."""
+    """Find the recipe's parts. Stop with one list of all that is missing, unless an option excuses it."""
     plan = Plan()
     own = _own_parts(recipe, plan.notes)
-    wanted = list(_wanted(recipe))
+    wanted = list(_wanted_parts(recipe))
     names = {want.source.name for want in wanted} | {part.source for part in own}
     if not names:
         raise StcurateError(f"The recipe '{recipe.name}' names no data. Add `sources`, or give --from PATH.")
-    spelt = {name.lower(): name for name in names}
-    for name in only:
-        if name.lower() not in spelt:
-            raise unknown("source", name, names, f"--only, with the recipe '{recipe.name}'")
-    chosen = {spelt[name.lower()] for name in only} or names
-    guards = _guarded_sources(recipe, chosen, names)
+    chosen = _chosen_sources(only, names, recipe)
+    guarded = _guarded_sources(recipe, chosen, names)
 
     required = {want.source.name for want in wanted if want.variant and not want.variant.optional}
     folders = {want.source.name: Folder(raw / want.source.name) for want in wanted}
     for source, name, variant in wanted:
-        if source.name not in chosen and not (variant and source.name in guards):
+        if source.name not in chosen and not (variant and source.name in guarded):
             continue
         try:
             part = _public_part(recipe, folders[source.name], source, name, variant)
@@ -83,16 +79,25 @@ def make_plan(recipe: Recipe, raw: Path, *, only: Sequence[str], available: bool
     return plan
 
 
-def _wanted(recipe: Recipe) -> Iterator[_Wanted]:
+def _chosen_sources(only: Sequence[str], names: set[str], recipe: Recipe) -> set[str]:
+    """Return the sources that `--only` names, in any letter case, or else all of them."""
+    by_lower_case = {name.lower(): name for name in names}
+    for name in only:
+        if name.lower() not in by_lower_case:
+            raise unknown("source", name, names, f"--only, with the recipe '{recipe.name}'")
+    return {by_lower_case[name.lower()] for name in only} or names
+
+
+def _wanted_parts(recipe: Recipe) -> Iterator[_WantedPart]:
     for name in dict.fromkeys([*recipe.sources, *recipe.split.val_only]):
         source = catalogue.source(name)
         parts = source.parts
         if _only_validates(recipe, source):
             parts = ("val",) if "val" in parts else tuple(part for part in parts if part == "train")
-        yield from (_Wanted(source, part) for part in parts)
+        yield from (_WantedPart(source, part) for part in parts)
     for name in dict.fromkeys(recipe.benchmarks):
         source, variant = catalogue.benchmark(name)
-        yield _Wanted(source, variant.part, variant)
+        yield _WantedPart(source, variant.part, variant)
 
 
 def _only_validates(recipe: Recipe, source: Source) -> bool:
@@ -135,7 +140,7 @@ def _own_parts(recipe: Recipe, notes: list[str]) -> list[Part]:
         return []
     from stcurate.inputs.parts import read_inputs
 
-    public = {want.source.name for want in _wanted(recipe)} | set(recipe.benchmarks)
+    public = {want.source.name for want in _wanted_parts(recipe)} | set(recipe.benchmarks)
     parts, remarks = read_inputs(recipe.inputs, public)
     notes += remarks
     return parts

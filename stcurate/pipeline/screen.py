@@ -13,6 +13,7 @@ from stcurate.pipeline.parse import BOX, outlines
 from stcurate.pipeline.rows import Mask, by_part, drop, kept
 from stcurate.recipe import Recipe, Rules
 
+_UPRIGHT_WHEN_TALL = 2  # a label of up to this many characters is taller than wide even when upright
 _EAST_ASIAN = {"han", "hiragana", "katakana", "hangul", "bopomofo"}
 
 
@@ -31,7 +32,7 @@ def screen(rows: pd.DataFrame, parts: Sequence[Part], recipe: Recipe) -> None:
     drop(rows, outside, "not_in_variant")
     drop(rows, marked, "dont_care")
     drop(rows, ~public_benchmark & (labels == ""), "empty_label")
-    drop(rows, _foreign(labels, ruled & kept(rows), recipe.rules), "charset")
+    drop(rows, _outside_charset(labels, ruled & kept(rows), recipe.rules), "charset")
     if recipe.rules.max_length:
         drop(rows, ruled & (labels.str.len() > recipe.rules.max_length), "too_long")
 
@@ -39,30 +40,31 @@ def screen(rows: pd.DataFrame, parts: Sequence[Part], recipe: Recipe) -> None:
     sizes = boxes[:, 2:] - boxes[:, :2]
     drop(rows, ~rows["precut"].to_numpy() & (sizes.min(axis=1) <= 0), "bad_box")
     if recipe.crop.rectify:
-        turned = ruled & ~rows["precut"].to_numpy() & kept(rows)
-        sizes[turned] = geometry.rectified_sizes(quadrilaterals(rows[turned]))
+        rectified = ruled & ~rows["precut"].to_numpy() & kept(rows)
+        sizes[rectified] = geometry.rectified_sizes(quadrilaterals(rows[rectified]))
     rows["width"], rows["height"] = sizes.T
     screen_sizes(rows, parts, recipe)
 
 
 def screen_sizes(rows: pd.DataFrame, parts: Sequence[Part], recipe: Recipe) -> None:
-    """The rules on size. They run again once images have given the sizes of pre-cut and clamped crops."""
+    """Apply the rules on size. They run again once the sizes of pre-cut and clamped crops are known."""
     width, height = rows["width"].to_numpy(), rows["height"].to_numpy()
     ruled = ~by_part(rows, [part.benchmark for part in parts]) & (width > 0)
     detected = by_part(rows, [part.detected for part in parts])
-    # One or two characters are taller than wide even when upright, but only a label can vouch for that.
-    labelled_tall = recipe.rules.drop_vertical & ~(rows["label"].str.len() <= 2)
-    drop(rows, ruled & (height > width) & (detected | labelled_tall), "vertical")
-    least = np.maximum(recipe.rules.min_side, detected * recipe.detect.min_side)
-    drop(rows, ruled & (np.minimum(width, height) < least), "too_small")
+    short_label = rows["label"].str.len() <= _UPRIGHT_WHEN_TALL
+    must_be_wide = detected | (recipe.rules.drop_vertical & ~short_label)
+    drop(rows, ruled & must_be_wide & (height > width), "vertical")
+    min_side = np.maximum(recipe.rules.min_side, np.where(detected, recipe.detect.min_side, 0))
+    drop(rows, ruled & (np.minimum(width, height) < min_side), "too_small")
 
 
 def quadrilaterals(rows: pd.DataFrame) -> np.typing.NDArray[np.float32]:
+    """Return the four corners from which each row is rectified."""
     return geometry.quadrilaterals(*outlines(pa.array(rows["polygon"])), rows[BOX].to_numpy())
 
 
-def _foreign(labels: "pd.Series[str]", among: Mask, rules: Rules) -> Mask:
-    """Labels with a character that the rules do not allow. Each distinct character is tested once."""
+def _outside_charset(labels: "pd.Series[str]", among: Mask, rules: Rules) -> Mask:
+    """Mark the labels with a character that the rules forbid. Each distinct character is tested once."""
     hit = np.zeros(len(labels), bool)
     if not (rules.charset or rules.scripts):
         return hit
@@ -78,7 +80,10 @@ def _foreign(labels: "pd.Series[str]", among: Mask, rules: Rules) -> Mask:
 
 
 def _outside_scripts(scripts: Sequence[str]) -> regex.Pattern[str]:
-    """Digits, symbols and accents go with every script, but their full-width forms only with CJK."""
+    """Return a pattern for the characters that none of the scripts allows.
+
+    Digits, symbols and accents go with every script, but their full-width forms only with CJK.
+    """
     allowed = "".join(rf"\p{{Script_Extensions={name}}}" for name in (*scripts, "Common", "Inherited"))
     wide = "" if _EAST_ASIAN & {name.lower() for name in scripts} else r"\p{ea=W}\p{ea=F}\p{ea=H}"
     return regex.compile(rf"[^{allowed}]|[\p{{Control}}\ufffd{wide}]")

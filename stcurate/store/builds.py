@@ -97,6 +97,7 @@ class Build:
         return self.path
 
     def manifest(self, columns: Sequence[str] | None = None) -> "pd.DataFrame":
+        """Return the table with one row for each annotation, kept or not."""
         from stcurate.store import manifest
 
         if self.rows is not None:
@@ -104,7 +105,7 @@ class Build:
         return manifest.read(self.folder / manifest.FILE, columns)
 
     def lmdbs(self, split: str) -> dict[str, Path]:
-        """The folder of each set in a split, by name."""
+        """Return the folder of each set in a split, by name."""
         return {s.name: self.folder / s.folder for s in self.info.sets if s.split == split}
 
 

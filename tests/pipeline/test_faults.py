@@ -1,4 +1,4 @@
-"""Kills, Ctrl-C and a full disk. STCURATE_KILLS sets how many kills are tried."""
+"""Kills, Ctrl-C and a full disk."""
 
 import os
 import signal
@@ -7,7 +7,6 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
-from random import Random
 
 import psutil
 import pytest
@@ -19,6 +18,7 @@ from stcurate.engine import start_engine
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses process groups and resource limits")
 
 CHANGE = ["--set", "crop.format=png", "--set", "split.seed=1"]
+CUTTING, WRITING = ".stcurate/crops/*.bin.*.tmp", ".stcurate/next/lmdb"
 
 
 def start(raw, out, *options, **how):
@@ -60,30 +60,47 @@ def state(out):
     return read_sets(out), read_manifest(out).to_json()
 
 
-def test_a_killed_build_leaves_a_whole_one_and_resumes(build, raw, out):
+def stop_at(process, out, pattern):
+    """Freeze the build and its workers while a new file of this pattern exists. False if it ended first."""
+    before = set(out.glob(pattern))
+    while process.poll() is None:
+        if set(out.glob(pattern)) - before:
+            os.killpg(process.pid, signal.SIGSTOP)
+            if set(out.glob(pattern)) - before:
+                return True
+            os.killpg(process.pid, signal.SIGCONT)
+        time.sleep(0.001)
+    return False
+
+
+@pytest.mark.parametrize(
+    ("victim", "moment"),
+    [("all", CUTTING), ("worker", CUTTING), ("parent", CUTTING), ("all", WRITING), ("parent", WRITING)],
+)
+def test_a_killed_build_leaves_the_last_one_and_resumes(build, raw, out, tmp_path, victim, moment):
     build()
     old = state(out)
-    wait_until_cutting(process := start(raw, out, *CHANGE), out)
-    began = time.monotonic()
-    process.communicate()
-    duration, new, rng = time.monotonic() - began, state(out), Random(0)
-    assert new != old
-    for trial in range(int(os.environ.get("STCURATE_KILLS", 3))):
-        build()
-        children = wait_until_cutting(process := start(raw, out, *CHANGE), out)
+    process = start(raw, out, *CHANGE)
+    assert stop_at(process, out, moment)
+    children = process.children(recursive=True)
+    if victim == "all":
+        os.killpg(process.pid, signal.SIGKILL)
+    else:
         workers = [child for child in children if "--process-name" in " ".join(child.cmdline())]
-        time.sleep(rng.uniform(0, duration * 0.7))
-        with suppress(psutil.NoSuchProcess, ProcessLookupError):
-            if trial % 3 == 0:
-                os.killpg(process.pid, signal.SIGKILL)
-            else:
-                (process if trial % 3 == 1 else rng.choice(workers)).kill()
-        message = process.communicate()[1]
-        assert process.returncode in (0, -signal.SIGKILL) or "A worker process died" in message
-        assert not survivors(children)
-        assert state(out) in (old, new)
-        build(*CHANGE)
-        assert state(out) == new
+        for killed in workers if victim == "worker" else [process]:
+            killed.kill()
+        os.killpg(process.pid, signal.SIGCONT)
+    message = process.communicate()[1]
+    if victim == "worker":
+        assert process.returncode == 2
+        assert "A worker process died" in message
+    else:
+        assert process.returncode == -signal.SIGKILL
+    assert not survivors(children)
+    assert state(out) == old
+    build(*CHANGE)
+    build(*CHANGE, "--out", tmp_path / "fresh")
+    assert old != state(out) == state(tmp_path / "fresh")
 
 
 @pytest.mark.parametrize("renames", range(1, 8))

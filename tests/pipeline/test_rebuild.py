@@ -3,15 +3,20 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
 
 import pytest
 from PIL import Image, ImageOps
-from support import read_manifest, read_sets
+from support import opened, read_manifest, read_sets
 
+import stcurate
 from stcurate.engine import LocalEngine
 from stcurate.pipeline.cache import unchanged
-from stcurate.pipeline.cut_worker import run_shard
-from stcurate.store import publish, saved_work
+from stcurate.pipeline.cut_worker import cut_shard
+from stcurate.store import publish
 
 UNCHANGED = "Nothing has changed"
 
@@ -23,7 +28,7 @@ def cut(monkeypatch):
 
     def watched(self, function, tasks, **options):
         tasks = list(tasks)
-        names.update(name.decode() for task in tasks if function is run_shard for name in task.names)
+        names.update(name.decode() for task in tasks if function is cut_shard for name in task.names)
         return plain(self, function, tasks, **options)
 
     monkeypatch.setattr(LocalEngine, "map", watched)
@@ -80,14 +85,93 @@ def test_a_changed_label_and_a_new_source_are_noticed(build, corpus, raw, out, c
     assert "test/svtp-645" in read_sets(out)
 
 
-def test_other_code_cuts_everything_again(build, cut, monkeypatch):
+def test_a_change_of_behaviour_cuts_again_and_no_other_edit_of_the_code_does(raw, out, tmp_path):
+    package, code = Path(stcurate.__file__).parent, tmp_path / "code"
+    shutil.copytree(package, code / "stcurate")
+    for folder in ("recipes", "manifests"):
+        shutil.copytree(package.parent / folder, code / folder)
+
+    def build_after_edit(name, old, new):
+        """Build with the edited copy of stcurate, and return whether it cut anything, and a set."""
+        file = code / "stcurate" / name
+        assert old in file.read_text()
+        file.write_text(file.read_text().replace(old, new, 1))
+        script = "\n".join(
+            [
+                "import sys, stcurate, stcurate.progress as progress",
+                "progress.LOG_SECONDS = 0",  # so that any cutting is logged
+                "with progress.shown():",
+                "    stcurate.build('real-l', raw=sys.argv[1], out=sys.argv[2], available=True, workers=1)",
+            ]
+        )
+        environment = os.environ | {"PYTHONPATH": str(code), "PYTHONDONTWRITEBYTECODE": "1"}
+        command = [sys.executable, "-c", script, raw, out]
+        done = subprocess.run(command, cwd=code, env=environment, capture_output=True, text=True, check=True)
+        return "Cutting" in done.stderr, read_sets(out)["train/svt"]
+
+    was_cut, first = build_after_edit("images.py", "", "")
+    assert was_cut
+    assert build_after_edit("images.py", '"""Bytes', '# A comment.\n\n"""Other bytes') == (False, first)
+    assert build_after_edit("pipeline/notes.py", "does not look", "never looks") == (False, first)
+    was_cut, changed = build_after_edit("images.py", '"444"', '"420"')
+    assert was_cut
+    assert len(changed) == len(first)
+    assert all(new != old for (new, _), (old, _) in zip(changed, first, strict=True))
+
+
+def own_crops(folder, count, first_level=0):
+    """Images of one size in bytes, each of one grey level, and a list that labels them."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in range(count):
+        Image.new("L", (60, 20), first_level + number).save(folder / f"{number}.bmp")
+    (folder / "gt.txt").write_text("".join(f"{number}.bmp\tword{number}\n" for number in range(count)))
+
+
+def grey_levels(out):
+    return {opened(image).getpixel((0, 0)) for samples in read_sets(out).values() for image, _ in samples}
+
+
+def test_links_that_are_pointed_at_files_of_the_same_size_and_times_are_noticed(cli, out, cut, tmp_path):
+    data = tmp_path / "data"
+    own_crops(tmp_path / "old", 40)
+    own_crops(tmp_path / "new", 40, first_level=100)
+    data.mkdir()
+    shutil.copy(tmp_path / "old/gt.txt", data)
+    for number in range(40):  # within one tick of the clock, so that most pairs get the same change time
+        for target in ("old", "new"):
+            os.utime(tmp_path / target / f"{number}.bmp", (0, 0))
+    for target, first_level in (("old", 0), ("new", 100)):
+        for number in range(40):
+            (data / f"{number}.bmp").unlink(missing_ok=True)
+            (data / f"{number}.bmp").symlink_to(tmp_path / target / f"{number}.bmp")
+        cli("build", "--from", data / "gt.txt", "--out", out)
+        assert grey_levels(out) == set(range(first_level, first_level + 40))
+
+
+@pytest.mark.parametrize("out_folder", ["images", "images/built", "."])
+def test_an_image_that_is_edited_inside_the_output_folder_is_noticed(cli, cut, tmp_path, out_folder):
+    data = tmp_path / "data"
+    own_crops(data / "images", 10)
+    (data / "images/gt.txt").unlink()
+    (data / "gt.txt").write_text("".join(f"images/{number}.bmp\tword{number}\n" for number in range(10)))
+    command = ["build", "--from", data / "gt.txt", "--out", data / out_folder]
+    time.sleep(0.02)  # the file system's clock ticks
+    cli(*command)
+    assert UNCHANGED in cli(*command).err
+    Image.new("L", (60, 20), 200).save(data / "images/0.bmp")
+    assert UNCHANGED not in cli(*command).err
+    assert grey_levels(data / out_folder) == {200, *range(1, 10)}
+
+
+def test_a_column_that_an_older_manifest_lacks_is_read_as_nulls(build, out):
     build()
-    everything = set(cut)
-    cut.clear()
-    monkeypatch.setattr(saved_work, "code_digest", lambda *_: "other")
-    monkeypatch.setattr(saved_work, "package_digest", lambda: "other")
-    build()
-    assert cut == everything
+    read_manifest(out).drop(columns="score").to_parquet(out / "manifest.parquet")
+    older = stcurate.open_build(out)
+    assert older.manifest()["score"].isna().all()
+    assert older.manifest(["score", "id"]).notna().sum().to_dict() == {
+        "score": 0,
+        "id": len(older.manifest()),
+    }
 
 
 @pytest.mark.parametrize("pattern", ["lmdb/train/svt/data.mdb", "manifest.parquet", ".stcurate/crops/*"])
