@@ -15,10 +15,6 @@ from stcurate.errors import StcurateError
 Ints = list[int] | tuple[int, ...]
 Axes = Tensor | Ints | None  # an input in later operator sets, an attribute in earlier ones
 
-_ONEDNN = (
-    hasattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported") and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-)
-
 
 def _ints(values: Axes) -> list[int]:
     return values.tolist() if isinstance(values, Tensor) else list(values or ())
@@ -49,12 +45,6 @@ def _conv(x: Tensor, weight: Tensor, bias: Tensor | None = None, **options: Any)
     groups, activation = options.get("group", 1), options.get("activation")
     if x.shape[2:] == weight.shape[2:] == (1, 1) and (groups, *pads) == (1, 0, 0):
         y = functional.linear(x.flatten(1), weight.flatten(1), bias)[..., None, None]
-    elif x.is_cpu and x.dtype == torch.bfloat16 and _ONEDNN:  # the operator that torch.compile would call
-        after: Any = (activation or "none").lower(), [], "none" if activation == "Gelu" else ""
-        y = torch.ops.mkldnn._convolution_pointwise.default(
-            x, weight, bias, pads, strides, dilations, groups, *after
-        )
-        activation = None
     else:
         y = functional.conv2d(x, weight, bias, strides, pads, dilations, groups)
     return OPERATORS[activation](y) if activation else y
