@@ -30,6 +30,8 @@ def print_check(result: Check) -> None:
         _counted(len(found), name) for name, found in (("fault", result.faults), ("note", result.notes))
     )
     print(f"{'Passed' if result.passed else 'Failed'}: {samples}, {', '.join(counts)}.")
+    if result.review:
+        print(f"Review the disputed labels with:\n  {printable(result.review)}")
 
 
 def print_diff(result: "Diff") -> None:

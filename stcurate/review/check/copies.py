@@ -1,6 +1,7 @@
 """Duplicates and leaks among LMDBs, found as a build finds them."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -47,14 +48,13 @@ def check_copies(
     first = tests[hashing.first_equal(digests[tests])]
     original[tests] = np.where(first == tests, -1, first)
 
-    def example(sample: int) -> Example:
-        own, at = inspections[owner[sample]], int(place[sample])
-        other, there = inspections[owner[original[sample]]], int(place[original[sample]])
-        return Example(own.name(at), own.label(at), at + 1, other.name(there))
+    def example(number: int, at: int) -> Example:
+        partner = original[sum(counts[:number]) + at]
+        own, other = inspections[number], inspections[owner[partner]]
+        return Example(own.name(at), own.label(at), at + 1, other.name(int(place[partner])))
 
     copy = original >= 0
     overlap = copy & ~leak & (ranks <= RANKS["test"]) & (owner[original] != owner)
     for kind, hit in {"leak": leak, "overlap": overlap, "duplicate": copy & ~overlap & ~leak}.items():
         for number in np.unique(owner[hit]).tolist():
-            samples = np.flatnonzero(hit & (owner == number))
-            inspections[number].add(kind, len(samples), map(example, samples.tolist()))
+            inspections[number].add_samples(kind, place[hit & (owner == number)], partial(example, number))

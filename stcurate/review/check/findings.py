@@ -39,7 +39,9 @@ NOTES = {
     "label_disputed": "labels that a pretrained recogniser reads otherwise",
     "duplicate": "the same pixels as another sample of its split",
     "overlap": "the same pixels as a sample of another test set",
+    "overruled": "taken for copies, and kept by an edit",
 }
+COPIES = ("leak", "near_copy", "duplicate", "overlap")  # the kinds that a `keep` edit overrules
 
 
 class Example(msgspec.Struct, omit_defaults=True):
@@ -74,6 +76,7 @@ class Check(msgspec.Struct, kw_only=True):
     scope: list[str]  # what was compared with what
     faults: list[Finding]
     notes: list[Finding]
+    review: str | None = None  # the command that opens the suspects of --labels
 
     def __bool__(self) -> bool:
         return self.passed
@@ -82,10 +85,12 @@ class Check(msgspec.Struct, kw_only=True):
         return "\n".join(line for found in self.faults for line in describe(found)) or "passed"
 
 
-def finding(kind: str, name: str, examples: Iterable[Example] = (), count: int = 1) -> Finding:
+def finding(
+    kind: str, name: str, examples: Iterable[Example] = (), count: int = 1, fault: bool | None = None
+) -> Finding:
     return Finding(
         kind=kind,
-        fault=kind in FAULTS,
+        fault=kind in FAULTS if fault is None else fault,
         set=name,
         count=count,
         message=(FAULTS | NOTES)[kind],

@@ -1,6 +1,6 @@
 """One pass over LMDBs: their structure, images and labels, and whether a build's are as it wrote them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any
@@ -17,11 +17,13 @@ from stcurate.errors import StcurateError
 from stcurate.images import Pixels
 from stcurate.limits import MAX_EXAMPLES
 from stcurate.matching.samples import RANKS
-from stcurate.review.check.findings import LONG_LABEL, Example, Finding, finding
+from stcurate.review.check.findings import COPIES, LONG_LABEL, Example, Finding, finding
 from stcurate.review.check.scan import Flaw, Span, scan
 from stcurate.store.lmdbs import COUNT_KEY, Reader, image_key, label_key
 from stcurate.store.sample_table import true_rows
 from stcurate.store.sets import StoredSet
+
+Positions = NDArray[np.intp]
 
 _SPAN = 4096  # records in one task
 _SHOWN = 80  # characters of a label in a message
@@ -40,6 +42,7 @@ class Inspection:
     stored: StoredSet
     rank: int  # how protected it is, as `matching` counts
     rows: pd.DataFrame | None = None  # in a build, its rows of the manifest
+    selected: NDArray[np.bool_] | None = None  # the samples that --where chose; None for all
     count: int = 0
     findings: list[Finding] = field(default_factory=list)
     labels: Any = None
@@ -70,9 +73,24 @@ class Inspection:
             return ""
         return f"{text[:_SHOWN]!r}…" if len(text) > _SHOWN else repr(text)
 
-    def add(self, kind: str, count: int, examples: Iterable[Example]) -> None:
+    def add(self, kind: str, count: int, examples: Iterable[Example], fault: bool | None = None) -> None:
         if count:
-            self.findings.append(finding(kind, self.title, examples, count))
+            self.findings.append(finding(kind, self.title, examples, count, fault))
+
+    def add_samples(
+        self, kind: str, positions: Positions, example: Callable[[int], Example], fault: bool | None = None
+    ) -> None:
+        """Add a finding about those of some samples that --where chose.
+
+        Copies that an edit keeps become a note. `fault` overrides what follows from the kind.
+        """
+        if self.selected is not None:
+            positions = positions[np.isin(positions, np.flatnonzero(self.selected))]
+        if kind in COPIES and self.rows is not None and "edit" in self.rows:
+            is_kept = np.isin(positions, np.flatnonzero(self.rows["edit"].isin(["keep"])))
+            self.add("overruled", int(is_kept.sum()), map(example, map(int, positions[is_kept])))
+            positions = positions[~is_kept]
+        self.add(kind, len(positions), map(example, map(int, positions)), fault)
 
     def add_whole(self, kind: str, detail: str = "") -> None:
         """Add a finding about the LMDB as a whole."""
@@ -181,12 +199,12 @@ def _check_labels(inspection: Inspection) -> None:
         },
         "label_long": true_rows(pc.greater(pc.utf8_length(labels), LONG_LABEL)),
     }
+
+    def example(at: int) -> Example:
+        return Example(label_key(at + 1).decode(), inspection.label(at), at + 1)
+
     for kind, hits in tests.items():
-        inspection.add(
-            kind,
-            len(hits),
-            (Example(label_key(at + 1).decode(), inspection.label(at), at + 1) for at in map(int, hits)),
-        )
+        inspection.add_samples(kind, hits, example)
 
 
 def _check_manifest(inspection: Inspection, rows: pd.DataFrame) -> None:
@@ -207,4 +225,4 @@ def _check_manifest(inspection: Inspection, rows: pd.DataFrame) -> None:
         return Example(inspection.name(at), "the image differs" if images[at] else label, at + 1)
 
     hits = np.flatnonzero(images | labels)
-    inspection.add("manifest", len(hits), map(example, map(int, hits)))
+    inspection.add_samples("manifest", hits, example)
