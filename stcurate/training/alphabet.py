@@ -15,6 +15,7 @@ _TOKENS = {
     "trba": (("pad", "unknown", "start", "end"), " " + _NINETY_FOUR),
     "loginov": (("start", "pad", "end", "unknown"), string.digits + string.ascii_letters),
     "vitstr": (("pad", "end"), _NINETY_FOUR),  # `[GO]` both starts and pads
+    "ppocr": (("blank",), " " + _NINETY_FOUR),  # the blank also pads
 }
 
 
@@ -47,10 +48,12 @@ class Alphabet:
 
     def encode(self, labels: Sequence[str]) -> list[list[int]]:
         """Return rows of equal length: each label, the end token if the model has one, then padding."""
-        pad = self.special["pad"]
+        pad = self.special.get("pad", 0)
         unknown = self.special.get("unknown", pad)
         end = [self.special["end"]] if "end" in self.special else []
         texts = (self.prepared(label)[: self.max_length] for label in labels)
+        if "pad" not in self.special:  # nor is there a token for a character that the model lacks
+            texts = ("".join(filter(self.known.__contains__, text)) for text in texts)
         rows = [[self._numbers.get(character, unknown) for character in text] + end for text in texts]
         longest = max(1, *map(len, rows))
         return [row + [pad] * (longest - len(row)) for row in rows]

@@ -9,7 +9,7 @@ from stcurate import settings
 from stcurate.errors import StcurateError, unknown
 from stcurate.settings import Overrides, Table
 
-ModelName = Literal["crnn", "trba", "loginov", "vitstr"]
+ModelName = Literal["crnn", "trba", "loginov", "vitstr", "ppocr"]
 Protocol = Literal["baek", "loginov", "exact"]
 Count = Annotated[int, Meta(ge=1, le=1 << 31)]
 Side = Annotated[int, Meta(ge=32, le=4096)]
