@@ -16,3 +16,4 @@ MAX_ARCHIVE_GROWTH = 20  # a download unpacks to at most this many times its siz
 MAX_ARCHIVE_SLACK = 256 << 20
 MAX_LINKED_BYTES = 32 << 20  # an image that a source only links to, such as a book cover
 MAX_PATH_CHARS = 2048  # of an image in a label file
+MAX_WHERE_CHARS = 100_000  # a `--where` condition; enough for a list of a thousand ids

@@ -20,3 +20,7 @@ Precision = Annotated[str, Option(metavar="NAME", help="auto, float32, bfloat16 
 LoaderWorkers = Annotated[
     int | None, Option(metavar="N", min=0, help="Loader processes. By default, by the cores.")
 ]
+WhereOption = Annotated[
+    str | None,
+    Option(metavar="EXPR", help="Only the rows that meet it, as in \"width > 100 and split == 'train'\"."),
+]
