@@ -15,7 +15,7 @@ _HOMES = {
     "Check": "review.check.findings",
     "CropDataset": "training.dataset",
     "Diff": "review.diff",
-    "Evaluation": "training.evaluation",
+    "Evaluation": "evaluation.evaluate",
     "Lock": "review.lock",
     "SourceStatus": "fetching.status",
     "Exported": "exporting.job",
@@ -28,7 +28,7 @@ _HOMES = {
     "check": "review.check.checking",
     "demo": "pipeline.demo",
     "diff": "review.diff",
-    "eval": "training.evaluation",
+    "eval": "evaluation.evaluate",
     "export": "exporting.export",
     "fetch": "fetching.fetch",
     "lock": "review.lock",
@@ -43,6 +43,8 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from stcurate.errors import StcurateError as StcurateError
+    from stcurate.evaluation.evaluate import Evaluation as Evaluation
+    from stcurate.evaluation.evaluate import eval as eval
     from stcurate.exporting.export import export as export
     from stcurate.exporting.job import Exported as Exported
     from stcurate.fetching.fetch import fetch as fetch
@@ -66,8 +68,6 @@ if TYPE_CHECKING:
     from stcurate.training.check.results import TrainCheck as TrainCheck
     from stcurate.training.check.train_check import train_check as train_check
     from stcurate.training.dataset import CropDataset as CropDataset
-    from stcurate.training.evaluation import Evaluation as Evaluation
-    from stcurate.training.evaluation import eval as eval
     from stcurate.training.train import Trained as Trained
     from stcurate.training.train import train as train
 else:

@@ -59,7 +59,7 @@ def evaluate(
 
 
 def _print_scores(result: "stcurate.Evaluation") -> None:
-    from stcurate.training.scoring import DESCRIPTIONS
+    from stcurate.scoring import DESCRIPTIONS
 
     print(f"Data: {result.data}, split {result.split}.")
     print(f"Protocol: {result.protocol} ({DESCRIPTIONS[result.protocol]}).")

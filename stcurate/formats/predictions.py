@@ -155,7 +155,7 @@ def _as_table(rows: list[tuple[Any, ...]]) -> pa.Table:
 
 
 def _positions(path: Path, found: pa.Table, keys: Any, wanted: Any) -> NDArray[np.intp]:
-    """Return the row of `found` that has each wanted key, or -1. Two predictions for one sample are refused."""
+    """Return the row of `found` that has each wanted key, or -1. Refuse two predictions for a sample."""
     keys, wanted = keys.cast(pa.string()), wanted.cast(pa.string())
     position = np.asarray(pc.index_in(wanted, keys, skip_nulls=True).fill_null(-1), np.intp)
     used = np.flatnonzero(np.asarray(pc.is_in(keys, wanted, skip_nulls=True)))
@@ -207,7 +207,7 @@ def _positions_by_index(path: Path, found: pa.Table, samples: pa.Table) -> NDArr
 
 
 def _refuse_other_labels(path: Path, found: pa.Table, samples: pa.Table) -> None:
-    """An index names another sample once a set has changed, which shows in the labels that the file repeats."""
+    """Refuse a file whose labels show that its indices count the samples of some other set."""
 
     def letters(table: pa.Table) -> Any:  # trainers write labels as they compare them
         return pc.replace_substring_regex(pc.utf8_lower(table["label"].cast(pa.string())), "[^0-9a-z]", "")
@@ -216,7 +216,7 @@ def _refuse_other_labels(path: Path, found: pa.Table, samples: pa.Table) -> None
     if 2 * (pc.sum(differs).as_py() or 0) > pc.count(differs).as_py():
         at = pc.index(differs, True).as_py()
         raise StcurateError(
-            f"{path}:{found['line'][at]}: the label is {found['label'][at].as_py()!r}, but the sample of that "
-            f"index has {samples['label'][at].as_py()!r}, and most rows differ so. These predictions are for "
+            f"{path}:{found['line'][at]}: the label is {found['label'][at].as_py()!r}, but that "
+            f"sample has {samples['label'][at].as_py()!r}, and most rows differ so. These predictions are for "
             "other data: name the data that was read."
         )

@@ -1,4 +1,4 @@
-"""The bundled trainer: `train-check`, `train` and `eval`. Needs torch."""
+"""The bundled trainer: `train-check` and `train`. Needs torch."""
 
 from stcurate.errors import needs_extra
 

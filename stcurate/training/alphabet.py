@@ -4,9 +4,9 @@ import string
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
+from stcurate.scoring import UNKNOWN
 from stcurate.training.config import TrainSettings
 
-UNKNOWN = "\ufffd"  # how a predicted unknown or misplaced special token is written
 _NINETY_FOUR = string.digits + string.ascii_letters + string.punctuation
 
 # For each model: its special tokens from index 0, and the paper's characters.

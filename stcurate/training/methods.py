@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from stcurate.training import distributed, scoring
+from stcurate import scoring
+from stcurate.training import distributed
 from stcurate.training.augment import Augmented, Contrasting, Turns
 from stcurate.training.batches import Batch, Views
 from stcurate.training.config import TrainSettings

@@ -11,12 +11,12 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from stcurate import progress
+from stcurate import progress, scoring
 from stcurate.errors import StcurateError, unknown
 from stcurate.store.builds import is_build, open_build
 from stcurate.store.lmdbs import Reader
 from stcurate.store.sets import StoredSet, assigned_sets
-from stcurate.training import guard, scoring
+from stcurate.training import guard
 from stcurate.training.alphabet import Alphabet, fits_ctc
 from stcurate.training.config import Protocol, TrainSettings
 from stcurate.training.dataset import main_split, select

@@ -9,8 +9,9 @@ from scipy.stats import binomtest
 from training.lmdbs import drawn, read, write
 
 import stcurate
-from stcurate.training import checkpoints, scoring
-from stcurate.training.alphabet import UNKNOWN
+from stcurate import scoring
+from stcurate.scoring import UNKNOWN
+from stcurate.training import checkpoints
 
 
 @pytest.fixture(scope="module")

@@ -7,10 +7,10 @@ from typing import Literal
 import msgspec
 import numpy as np
 
+from stcurate.scoring import wilson
 from stcurate.training.check.evidence import TURNS, Evidence
 from stcurate.training.check.filters import Discards
 from stcurate.training.check.sampling import SampledSource
-from stcurate.training.scoring import wilson
 
 Verdict = Literal["PASS", "FAIL", "INCONCLUSIVE"]
 

@@ -9,12 +9,12 @@ import torch
 from msgspec.structs import asdict
 from rapidfuzz.distance import Levenshtein
 
-from stcurate import progress
+from stcurate import progress, scoring
 from stcurate.errors import StcurateError, unknown
 from stcurate.networks import hardware
 from stcurate.store.sets import assigned_sets
 from stcurate.store.splits import PAPER_SETS, benchmark_of
-from stcurate.training import batches, checkpoints, scoring
+from stcurate.training import batches, checkpoints
 from stcurate.training import config as plans
 from stcurate.training.augment import Augmented
 from stcurate.training.dataset import Data, folder_of, main_split, sample_ids, select

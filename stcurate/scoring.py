@@ -8,8 +8,7 @@ from math import sqrt
 
 from rapidfuzz.distance import Levenshtein
 
-from stcurate.training.alphabet import UNKNOWN
-
+UNKNOWN = "\ufffd"  # how a predicted unknown or misplaced special token is written
 PARSEQ_MAX_LENGTH = 25
 BLIND_SHARE = 0.1  # of the labels' letters; a protocol that ignores this many says little
 

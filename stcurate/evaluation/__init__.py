@@ -1,0 +1,1 @@
+"""`eval` and `compare`: scoring a model, or anyone's predictions, on labelled data."""
