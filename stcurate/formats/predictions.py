@@ -217,6 +217,6 @@ def _refuse_other_labels(path: Path, found: pa.Table, samples: pa.Table) -> None
         at = pc.index(differs, True).as_py()
         raise StcurateError(
             f"{path}:{found['line'][at]}: the label is {found['label'][at].as_py()!r}, but that "
-            f"sample has {samples['label'][at].as_py()!r}, and most rows differ so. These predictions are for "
-            "other data: name the data that was read."
+            f"sample has {samples['label'][at].as_py()!r}, and most rows differ so. These predictions "
+            "are for other data: name the data that was read."
         )
