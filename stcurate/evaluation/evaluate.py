@@ -138,11 +138,11 @@ def _check_ours(path: Path) -> None:
 def _predict(
     model: Recogniser, samples: Subset, folder: Path, protocol: str, on: hardware.Hardware
 ) -> Iterator[Prediction]:
-    chunks = batches.OrderedBatches([samples], batches.Views(model.shape, Augmented(model.shape)), BATCH)
+    chunks = batches.OrderedBatches([samples], batches.Views(model.shape, Augmented(model.shape)), on, BATCH)
     indices, name = samples.indices.tolist(), samples.stored.name
     records = zip(sample_ids(folder, samples.stored, indices), indices, strict=True)
     with progress.bar(name, len(samples), "words") as advance:
-        for (part,) in batches.load(chunks, range(len(chunks)), on):
+        for part in chunks:
             with torch.inference_mode(), on.autocast():
                 chances, tokens = (t.tolist() for t in model(part.images[0]).float().softmax(2).max(2))
             for position, label in enumerate(part.labels):

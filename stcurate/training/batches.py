@@ -41,6 +41,9 @@ class Batch(NamedTuple):
     total: int  # samples in all processes
     unreadable: list[int]  # positions whose image could not be decoded
 
+    def to(self, device: torch.device) -> "Batch":
+        return self._replace(images=hardware.to_device(self.images, device))
+
 
 class _Stream:
     """Endless epochs over some sets as one, each in a fresh order."""
@@ -78,6 +81,7 @@ class BatchSource:
         self,
         sets: Sequence[Subset],
         views: Views,
+        on: hardware.Hardware,
         seed: tuple[int, ...],
         batch: int,
         counts: Sequence[int] = (),
@@ -85,12 +89,16 @@ class BatchSource:
         groups = [[samples] for samples in sets] if counts else [list(sets)]
         self.streams = [_Stream(group, (*seed, number)) for number, group in enumerate(groups)]
         self.counts, self.views, self.seed = counts or [batch], views, seed
+        self.on = on
         self.size = sum(self.counts)
         self.rank, self.world = distributed.rank(), distributed.world_size()
         if self.size < self.world:
             raise StcurateError(
                 f"A batch of {self.size} cannot be shared by {self.world} processes. Raise batch."
             )
+
+    def batches(self, steps: range) -> Iterator[Batch]:
+        return (batch for (batch,) in load(TrainingBatches([self]), steps, self.on))
 
     def part(self, step: int) -> Batch:
         slots = [(s, step * n + k) for s, n in zip(self.streams, self.counts, strict=True) for k in range(n)]
@@ -136,14 +144,18 @@ class TrainingBatches(Dataset[list[Batch]]):
 class OrderedBatches(Dataset[list[Batch]]):
     """Every sample once, for measuring. An unreadable image is black."""
 
-    def __init__(self, sets: Sequence[Subset], views: Views, batch: int) -> None:
-        self.views = views
+    def __init__(self, sets: Sequence[Subset], views: Views, on: hardware.Hardware, batch: int) -> None:
+        self.views, self.on = views, on
         self.chunks = [
             (s, s.indices[start : start + batch]) for s in sets for start in range(0, len(s), batch)
         ]
 
     def __len__(self) -> int:
         return len(self.chunks)
+
+    def __iter__(self) -> Iterator[Batch]:
+        numbers = range(distributed.rank(), len(self), distributed.world_size())
+        return (batch for (batch,) in load(self, numbers, self.on))
 
     def __getitem__(self, number: int) -> list[Batch]:
         (samples, indices), shape = self.chunks[number], self.views.shape

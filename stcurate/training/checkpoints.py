@@ -29,7 +29,9 @@ class About(msgspec.Struct, kw_only=True):
     digest: str  # of the build, or of the labels in other LMDBs
     stage: str = "final"
     step: int = 0
+    progress: float = 0  # the share of the stage that is done, by its steps or by its time
     accuracy: float | None = None  # the best so far on validation data, from 0 to 1
+    character_errors: float | None = None  # of the same weights: edits for each character of the labels
 
 
 def write(path: Path, tensors: Mapping[str, Tensor], about: About) -> None:

@@ -56,6 +56,13 @@ def barrier() -> None:
         dist.barrier()
 
 
+def from_main_process(tensor: Tensor) -> Tensor:
+    """Overwrite a tensor with that of the main process, and return it."""
+    if world_size() > 1:
+        dist.broadcast(tensor, 0)
+    return tensor
+
+
 class _AllReduce(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, tensor: Tensor) -> Tensor:

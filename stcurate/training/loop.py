@@ -2,97 +2,30 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Protocol
 
 import msgspec
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from stcurate import progress
 from stcurate.errors import StcurateError
-from stcurate.networks.hardware import Hardware
 from stcurate.training import checkpoints, distributed, metrics, optimisers
-from stcurate.training.batches import Batch, BatchSource, OrderedBatches, TrainingBatches, load
-from stcurate.training.config import TrainSettings
-from stcurate.training.methods import Method
-from stcurate.training.selection import Subset
+from stcurate.training.batches import Batch
+from stcurate.training.learner import Learner
+from stcurate.training.pace import Pace, TimeBudget
 
-MAX_GRADIENT_NORM = 5.0
 LOG_EVERY = 50  # steps; reading a loss makes the host wait for the device
 SAVE_SECONDS = 600  # at most this much work is lost to a kill
-MIN_VALIDATIONS = 10  # in a run, however short
-MIN_VALIDATION_BATCH = 32
 
 
-class Learner:
-    """A method with its optimiser: all that a step changes."""
+class StepBatches(Protocol):
+    """Anything that gives one batch for each training step."""
 
-    def __init__(self, method: Method, settings: TrainSettings, hardware: Hardware) -> None:
-        self.settings, self.hardware = settings, hardware
-        self.method = hardware.place(method)
-        self.parallel_method = distributed.data_parallel(method, hardware)
-        self.parameters = list(method.model.parameters())
-        self.optimiser = optimisers.make(settings, self.parameters)
-        self.scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
-
-    def step(self, batches: list[Batch], step: int, rate: float) -> Tensor:
-        """Take one step of the optimiser, and return its loss."""
-        # Seeding each step gives a resumed run the same dropout.
-        torch.manual_seed(hash((self.settings.seed, step, distributed.rank())) % 2**32)
-        self.optimiser.param_groups[0]["lr"] = rate
-        with self.hardware.autocast():
-            loss: Tensor = self.parallel_method(batches, step)
-        self.scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
-        self.scaler.unscale_(self.optimiser)
-        foreach = None if self.hardware.device.type == "mps" else True
-        nn.utils.clip_grad_norm_(self.parameters, MAX_GRADIENT_NORM, foreach=foreach)
-        self.scaler.step(self.optimiser)
-        self.scaler.update()
-        self.optimiser.zero_grad()
-        return loss.detach()
-
-    @torch.no_grad()
-    def validate(self, sets: Sequence[Subset]) -> tuple[float, float]:
-        """Return the accuracy and the loss over all the sets, pooled."""
-        rank, processes = distributed.rank(), distributed.world_size()
-        size = max(self.settings.batch // processes, MIN_VALIDATION_BATCH)
-        ordered = OrderedBatches(sets, self.method.held_out, size)
-        totals = torch.zeros(2)
-        self.method.eval()
-        with self.hardware.autocast():
-            for (batch,) in load(ordered, range(rank, len(ordered), processes), self.hardware):
-                totals += torch.tensor(self.method.evaluate(batch))
-        self.method.train()
-        right, loss = distributed.global_sum(totals.to(self.hardware.device)).tolist()
-        samples = sum(map(len, sets))
-        return right / samples, loss / samples
-
-    def state(self) -> dict[str, Tensor]:
-        """Return all that resuming needs, as named tensors."""
-        state = dict(self.method.state_dict())
-        for number, entries in self.optimiser.state_dict()["state"].items():
-            state |= {f"optimiser.{number}.{name}": tensor for name, tensor in entries.items()}
-        scaler = self.scaler.state_dict()
-        return state | {f"scaler.{name}": torch.tensor(value) for name, value in scaler.items()}
-
-    def restore(self, state: dict[str, Tensor]) -> None:
-        """Take up the tensors that `state` returned."""
-        self.method.load_state_dict({name: state[name] for name in self.method.state_dict()})
-        optimiser, scaler = self.optimiser.state_dict(), {}
-        for name, tensor in state.items():
-            if name.startswith("optimiser."):
-                _, number, entry = name.split(".")
-                parameter = self.parameters[int(number)]
-                if tensor.shape == parameter.shape:
-                    # Fused optimisers walk memory, so their state must be laid out as its parameter is.
-                    tensor = torch.empty_like(parameter).copy_(tensor)
-                optimiser["state"].setdefault(int(number), {})[entry] = tensor
-            elif name.startswith("scaler."):
-                scaler[name.removeprefix("scaler.")] = tensor.item()
-        self.optimiser.load_state_dict(optimiser)
-        if scaler:
-            self.scaler.load_state_dict(scaler)
+    def batches(self, steps: range) -> Iterator[Batch]:
+        """Yield this process's share of each step's batch."""
 
 
 class _Recorder:
@@ -120,11 +53,14 @@ class _Recorder:
         self.images += sum(batch.total for batch in batches)
         self.unreadable += sum(len(batch.unreadable) for batch in batches)
 
-    def log(self, step: int, rate: float, val: Sequence[Subset] | None) -> None:
-        """Finish a row, after validating on `val` if it is given. Save a checkpoint when one is due."""
+    def log(self, step: int, share: float, rate: float, val: Iterable[Batch] | None) -> None:
+        """Finish a row, after validating on `val` if it is given. Save a checkpoint when one is due.
+
+        `share` is how much of the stage is done.
+        """
         row = self._row(step, rate)
         self.rows.append(row)
-        self.about.step = step
+        self.about.step, self.about.progress = step, share
         if val is not None:
             self._validate(row, val)
         if self.writes:
@@ -148,13 +84,13 @@ class _Recorder:
             progress.say("Some images cannot be decoded. Their neighbours stand in; the metrics count them.")
         return metrics.LogRow(step, loss, rate, round(speed, 1), unreadable)
 
-    def _validate(self, row: metrics.LogRow, val: Sequence[Subset]) -> None:
-        accuracy, loss = self.learner.validate(val)
-        row.val_accuracy, row.val_loss = accuracy, loss
-        self.validation_losses.append(loss)
-        progress.say(f"{self.about.stage}: step {row.step:,}, loss {row.loss:.3f}, validation {accuracy:.1%}")
-        if self.about.accuracy is None or accuracy > self.about.accuracy:  # the earliest wins a tie
-            self.about.accuracy = accuracy
+    def _validate(self, row: metrics.LogRow, val: Iterable[Batch]) -> None:
+        scores = self.learner.validate(val)
+        row.val_accuracy, row.val_loss, row.val_character_errors = scores
+        self.validation_losses.append(scores.loss)
+        progress.say(f"{self.about.stage}: step {row.step:,}, loss {row.loss:.3f}, validation {scores}")
+        if self.learner.method.is_better(scores, self.about):
+            self.about.accuracy, self.about.character_errors = scores.accuracy, scores.character_errors
             if self.writes:
                 weights = self.learner.method.model.state_dict(prefix="model.")
                 checkpoints.write(self.folder / checkpoints.BEST, weights, self.about)
@@ -162,31 +98,45 @@ class _Recorder:
 
 def fit(
     learner: Learner,
-    sources: Sequence[BatchSource],
-    val: Sequence[Subset],
+    sources: Sequence[StepBatches],
+    val: Iterable[Batch],
     steps: int,
     folder: Path,
     about: checkpoints.About,
+    budget: TimeBudget | None = None,
 ) -> checkpoints.About:
-    """Train from the last checkpoint in `folder`, if any, to `steps`. Return what the last one says."""
+    """Train from the last checkpoint in `folder`, if any, until `steps` or the end of the time budget.
+
+    `val` is gone through at each validation. A score in `about` is the one to beat for the best checkpoint.
+    Returns what the last checkpoint says.
+    """
     if (folder / checkpoints.LAST).exists():
         state, about = checkpoints.read(folder / checkpoints.LAST)
         learner.restore(state)
         del state
-        progress.say(f"{about.stage}: {about.step:,} of {steps:,} steps are already done.")
+        out_of = "" if budget else f" of {steps:,}"
+        progress.say(f"{about.stage}: {about.step:,}{out_of} steps are already done.")
     recorder = _Recorder(learner, folder, about)
-    validate_every = min(learner.settings.validate_every, math.ceil(steps / MIN_VALIDATIONS))
-    remaining = range(about.step, steps)
-    loader = load(TrainingBatches(sources), remaining, learner.hardware)
-    with progress.bar(about.stage, len(remaining), "steps") as advance:
-        for step, batches in zip(remaining, loader, strict=True):
-            rate = optimisers.rate(learner.settings, step, steps, recorder.validation_losses)
+    position = max(about.step, about.progress * steps) if budget else about.step
+    pace = Pace(steps, position, learner.settings.validate_every, budget, learner.hardware.device)
+    remaining = range(0) if pace.finished else range(about.step, steps)
+    loaders = [source.batches(remaining) for source in sources]
+    deadline = budget.deadline if budget else None
+    with progress.bar(
+        about.stage, steps, "steps", done=about.step, deadline=deadline, prompt=True
+    ) as advance:
+        for step in remaining:
+            batches = [next(loader) for loader in loaders]
+            rate = optimisers.rate(learner.settings, pace.position, steps, recorder.validation_losses)
             recorder.count(learner.step(batches, step, rate), batches)
             advance(1)
             done = step + 1
-            if done % validate_every == 0 or done == steps:
-                recorder.log(done, rate, val)
+            if pace.advance(done):
+                recorder.log(done, pace.position / steps, rate, val)
+                pace.validated()
             elif done % LOG_EVERY == 0:
-                recorder.log(done, rate, None)
+                recorder.log(done, pace.position / steps, rate, None)
+            if pace.finished:
+                break
     distributed.barrier()
     return recorder.about

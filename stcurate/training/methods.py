@@ -1,7 +1,7 @@
 """The ways to learn. Each says what it makes of a crop and turns a step's batches into a loss."""
 
 from copy import deepcopy
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,7 @@ from stcurate import scoring
 from stcurate.training import distributed
 from stcurate.training.augment import Augmented, Contrasting, Turns
 from stcurate.training.batches import Batch, Views
+from stcurate.training.checkpoints import About
 from stcurate.training.config import TrainSettings
 from stcurate.training.distributed import global_mean
 from stcurate.training.models.base import Recogniser, as_input
@@ -19,6 +20,29 @@ MOMENTUM = 0.999  # of Mean Teacher's teacher and MoCo's key encoder
 MOCO_TEMPERATURE = 0.07
 MOCO_DIMENSIONS = 128
 QUARTER_TURNS = 4
+
+
+class Totals(NamedTuple):
+    """Sums over validation samples."""
+
+    samples: float
+    right: float
+    loss: float
+    edits: float = 0  # that turn the predictions into the labels
+    characters: float = 0  # of the labels
+
+
+class Scores(NamedTuple):
+    """The result of one validation."""
+
+    accuracy: float
+    loss: float
+    character_errors: float | None = None  # edits for each character; a pretext task has none
+
+    def __str__(self) -> str:
+        if self.character_errors is None:
+            return f"{self.accuracy:.1%}"
+        return f"{self.accuracy:.1%}, character errors {self.character_errors:.1%}"
 
 
 class Method(nn.Module):
@@ -33,9 +57,17 @@ class Method(nn.Module):
         """Return a step's loss. `batches` holds the labelled batch, the unlabeled one, or both in turn."""
         raise NotImplementedError
 
-    def evaluate(self, batch: Batch) -> tuple[float, float]:
-        """Return the number right and the summed loss on a validation batch."""
+    def evaluate(self, batch: Batch) -> Totals:
+        """Score one validation batch."""
         raise NotImplementedError
+
+    def is_better(self, scores: Scores, best: About) -> bool:
+        """Tell whether these scores beat the best checkpoint so far. The earliest wins a tie."""
+        return best.accuracy is None or scores.accuracy > best.accuracy
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """Return the optimiser's groups: "params", and optionally a "scale" for their learning rate."""
+        return [{"params": self.model.parameters()}]
 
 
 class Supervised(Method):
@@ -54,13 +86,18 @@ class Supervised(Method):
         targets = self.model.targets(batches[0].labels, images.device)
         return global_mean(*self.model.loss(self.model(images, targets), targets))
 
-    def evaluate(self, batch: Batch) -> tuple[float, float]:
+    def evaluate(self, batch: Batch) -> Totals:
         encoded = self.model.encode(batch.images[0])
         targets = self.model.targets(batch.labels, encoded.device)
         total, count = self.model.loss(self.model.decode(encoded, targets), targets)
-        texts = map(self.model.alphabet.decode, self.model.decode(encoded, None).argmax(2).tolist())
+        texts = list(map(self.model.alphabet.decode, self.model.decode(encoded, None).argmax(2).tolist()))
         right = sum(scoring.is_right(a, b, self.protocol) for a, b in zip(batch.labels, texts, strict=True))
-        return right, float(total / count) * batch.total
+        normalise = scoring.PROTOCOLS[self.protocol]
+        errors = scoring.character_errors(list(map(normalise, batch.labels)), list(map(normalise, texts)))
+        return Totals(batch.total, right, float(total / count) * batch.total, *errors)
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return self.model.parameter_groups()
 
 
 class PseudoLabel(Supervised):
@@ -144,8 +181,8 @@ class RotNet(Method):
         logits, turns = self._logits_and_turns(batches[0])
         return global_mean(functional.cross_entropy(logits, turns, reduction="sum"), len(turns))
 
-    def evaluate(self, batch: Batch) -> tuple[float, float]:
-        return _right_and_loss(*self._logits_and_turns(batch), batch.total)
+    def evaluate(self, batch: Batch) -> Totals:
+        return _classification_totals(*self._logits_and_turns(batch), batch.total)
 
 
 class Moco(Method):
@@ -178,11 +215,12 @@ class Moco(Method):
         self.queue = torch.cat([distributed.global_sum(all_keys), self.queue])[: len(self.queue)]
         return global_mean(functional.cross_entropy(logits, answers, reduction="sum"), len(keys))
 
-    def evaluate(self, batch: Batch) -> tuple[float, float]:
+    def evaluate(self, batch: Batch) -> Totals:
         logits, answers, _ = self._contrast(batch)
-        return _right_and_loss(logits, answers, batch.total)
+        return _classification_totals(logits, answers, batch.total)
 
 
-def _right_and_loss(logits: Tensor, answers: Tensor, samples: int) -> tuple[float, float]:
+def _classification_totals(logits: Tensor, answers: Tensor, samples: int) -> Totals:
     accuracy = (logits.argmax(1) == answers).float().mean()
-    return float(accuracy) * samples, float(functional.cross_entropy(logits, answers)) * samples
+    loss = functional.cross_entropy(logits, answers)
+    return Totals(samples, float(accuracy) * samples, float(loss) * samples)

@@ -19,6 +19,7 @@ class LogRow(msgspec.Struct):
     unreadable: int
     val_accuracy: float | None = None
     val_loss: float | None = None
+    val_character_errors: float | None = None  # edits for each character of the labels
 
 
 def read(folder: Path, until: int) -> list[LogRow]:

@@ -1,10 +1,10 @@
 """Optimisers, and learning rates as pure functions of the step."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from math import cos, inf, pi
+from typing import Any
 
 import torch
-from torch import nn
 
 from stcurate.training.config import TrainSettings
 
@@ -23,7 +23,7 @@ PLATEAU_DIVISOR = 10
 _STEPPED = {"rotnet": (0.2, (0.3, 0.6, 0.8)), "moco": (0.1, (0.6, 0.8)), "constant": (1.0, ())}
 
 
-def make(settings: TrainSettings, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
+def make(settings: TrainSettings, parameters: list[dict[str, Any]]) -> torch.optim.Optimizer:
     rate, decay = settings.rate, settings.weight_decay
     if settings.optimiser == "adam":
         return torch.optim.Adam(parameters, rate, weight_decay=decay, fused=True)
@@ -33,7 +33,7 @@ def make(settings: TrainSettings, parameters: Iterable[nn.Parameter]) -> torch.o
     return torch.optim.Adadelta(parameters, rate, rho=0.95, eps=1e-8, weight_decay=decay)
 
 
-def rate(settings: TrainSettings, step: int, steps: int, validation_losses: Sequence[float] = ()) -> float:
+def rate(settings: TrainSettings, step: float, steps: int, validation_losses: Sequence[float] = ()) -> float:
     """Return the learning rate of `step`, which is counted from 0."""
     if settings.schedule == "one-cycle":
         return _one_cycle(settings.rate, step, steps)
@@ -46,7 +46,7 @@ def rate(settings: TrainSettings, step: int, steps: int, validation_losses: Sequ
     return settings.rate * factor**passed
 
 
-def _one_cycle(peak_rate: float, step: int, steps: int) -> float:
+def _one_cycle(peak_rate: float, step: float, steps: int) -> float:
     peak_step = max(WARM_UP_SHARE * steps - 1, 0)
     if step < peak_step:
         return _cosine(peak_rate / FIRST_RATE_DIVISOR, peak_rate, step / peak_step)

@@ -17,14 +17,16 @@ from stcurate.store import files
 from stcurate.training import checkpoints, distributed, loop, methods, models
 from stcurate.training.alphabet import Alphabet
 from stcurate.training.augment import Augmented
-from stcurate.training.batches import BatchSource, shares
+from stcurate.training.batches import BatchSource, OrderedBatches, shares
 from stcurate.training.checkpoints import BEST, LAST, About
 from stcurate.training.config import TrainSettings, load
 from stcurate.training.dataset import RUNS, Data, folder_of
+from stcurate.training.learner import Learner
 from stcurate.training.models import imagenet
 from stcurate.training.selection import Screening, Subset, TrainingData
 
 INFO, LOCK = "run.json", ".lock"
+MIN_VALIDATION_BATCH = 32
 
 # What each pretext task changes in the settings. MoCo's batch is twice the recogniser's.
 _PRETEXT = {
@@ -203,16 +205,20 @@ class _Run:
         if method.labelled:
             balanced = settings.weights or settings.mixing == "balanced"
             counts = shares(labelled, settings.batch, settings.weights) if balanced else []
-            sources.append(BatchSource(labelled, method.labelled, (settings.seed, 0), settings.batch, counts))
+            sources.append(
+                BatchSource(labelled, method.labelled, self.on, (settings.seed, 0), settings.batch, counts)
+            )
         if method.unlabeled:
             counts = shares(self.data.unlabeled, settings.batch, {})
             sources.append(
-                BatchSource(self.data.unlabeled, method.unlabeled, (settings.seed, 1), settings.batch, counts)
+                BatchSource(
+                    self.data.unlabeled, method.unlabeled, self.on, (settings.seed, 1), settings.batch, counts
+                )
             )
-        learner = loop.Learner(method, settings, self.on)
-        last = loop.fit(
-            learner, sources, self.data.val, settings.steps, folder, replace(self.about, stage=name)
-        )
+        size = max(settings.batch // distributed.world_size(), MIN_VALIDATION_BATCH)
+        val = OrderedBatches(self.data.val, method.held_out, self.on, size)
+        learner = Learner(method, settings, self.on)
+        last = loop.fit(learner, sources, val, settings.steps, folder, replace(self.about, stage=name))
         return Stage(name, settings.steps, last.accuracy, folder / BEST)
 
 

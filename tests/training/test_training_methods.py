@@ -17,7 +17,7 @@ from stcurate.store.sets import StoredSet
 from stcurate.training import augment, checkpoints, config, corruptions, methods, models, optimisers
 from stcurate.training.alphabet import Alphabet
 from stcurate.training.batches import Batch, BatchSource, Views, shares
-from stcurate.training.loop import Learner
+from stcurate.training.learner import Learner
 from stcurate.training.selection import Subset
 
 SHAPE = augment.Shape(32, 100, grey=False, bicubic=True)
@@ -111,7 +111,7 @@ def test_moco_queues_the_keys_of_a_slow_encoder_and_pulls_views_together():
     keys = torch.nn.functional.normalize(method.keys(batch.images[1]))
     own, others = ((queries * keys).sum(1) / 0.07).exp(), (queries @ queue.T / 0.07).exp().sum(1)
     with torch.no_grad():
-        _, loss = method.evaluate(batch)
+        loss = method.evaluate(batch).loss
     assert loss == pytest.approx(-(own / (own + others)).log().sum().item(), rel=1e-3)
     assert method.queue is queue
 
@@ -156,9 +156,9 @@ def test_balanced_batches_draw_equally_and_a_union_sees_each_sample_once_an_epoc
     labels = {"big": [f"b{n}" for n in range(20)], "small": [f"s{n}" for n in range(4)]}
     sets = [Subset.all_of(StoredSet("train", n, write(tmp_path / n, each))) for n, each in labels.items()]
     views = Views(SHAPE, augment.Augmented(SHAPE))
-    balanced = BatchSource(sets, views, (0,), 6, shares(sets, 6, {}))
+    balanced = BatchSource(sets, views, hardware.choose("cpu"), (0,), 6, shares(sets, 6, {}))
     assert all(Counter(t[0] for t in balanced.part(step).labels) == {"b": 3, "s": 3} for step in range(5))
-    union = BatchSource(sets, views, (0,), 6)
+    union = BatchSource(sets, views, hardware.choose("cpu"), (0,), 6)
     first, second = ([t for step in range(at, at + 4) for t in union.part(step).labels] for at in (0, 4))
     assert sorted(first) == sorted(second) == sorted(labels["big"] + labels["small"])
     assert first != second

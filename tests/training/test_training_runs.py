@@ -20,9 +20,10 @@ from training.lmdbs import drawn, drawn_in_any_script, read, texts, tiny, write
 import stcurate
 from stcurate import images
 from stcurate.networks import hardware
-from stcurate.training import checkpoints, config, loop, methods, models
+from stcurate.training import checkpoints, config, methods, models
 from stcurate.training.alphabet import Alphabet
 from stcurate.training.batches import Batch
+from stcurate.training.learner import Learner
 from stcurate.training.selection import TrainingData
 
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
@@ -212,7 +213,7 @@ def test_epochs_replace_a_presets_steps():
 def test_a_first_step_that_overflows_float16_leaves_no_momentum():
     settings = config.TrainSettings(scale=1 / 32, optimiser="sgd", charset="ab")
     method = methods.Supervised(models.make(settings, Alphabet(settings)), settings)
-    learner = loop.Learner(method, settings, hardware.choose("cpu", "float16"))
+    learner = Learner(method, settings, hardware.choose("cpu", "float16"))
     learner.scaler = torch.amp.GradScaler("cpu", init_scale=2.0**60)
     learner.step([Batch(torch.zeros(1, 2, 32, 100, 3, dtype=torch.uint8), ["a", "b"], 2, [])], 0, 0.1)
     assert learner.scaler.get_scale() == 2.0**59
@@ -241,7 +242,7 @@ def test_only_copies_to_cuda_do_not_block():
 
 def test_the_best_checkpoint_is_the_earliest_best_on_validation(tree, tmp_path, monkeypatch):
     accuracies = iter([0.1, 0.6, 0.6, 0.3])
-    monkeypatch.setattr(loop.Learner, "validate", lambda *_: (next(accuracies), 1.0))
+    monkeypatch.setattr(Learner, "validate", lambda *_: methods.Scores(next(accuracies), 1.0))
     stcurate.train(tree, overrides={"scale": 1 / 16, "batch": 2, "steps": 4}, out=tmp_path)
     about = checkpoints.read(tmp_path)[1]
     assert (about.step, about.accuracy, about.plan.batch) == (2, 0.6, 2)
@@ -285,9 +286,9 @@ def test_a_killed_run_resumes_exactly_whatever_the_workers(cli, tree, tmp_path):
 def test_all_state_survives_an_interruption(cli, tree, tmp_path, monkeypatch, settings, precision):
     options = ("train", tree, *tiny("steps=3", *settings), "--precision", precision, "--out")
     cli(*options, tmp_path / "whole")
-    step = loop.Learner.step
+    step = Learner.step
     with monkeypatch.context() as patch:
-        patch.setattr(loop.Learner, "step", lambda *args: sys.exit(9) if args[2] == 2 else step(*args))
+        patch.setattr(Learner, "step", lambda *args: sys.exit(9) if args[2] == 2 else step(*args))
         cli(*options, tmp_path / "cut", code=9)
     cli(*options, tmp_path / "cut")
     for file in (tmp_path / "whole").rglob("last.safetensors"):

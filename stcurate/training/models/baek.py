@@ -2,13 +2,13 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from stcurate.training.alphabet import Alphabet
 from stcurate.training.augment import Shape
 from stcurate.training.config import TrainSettings
 from stcurate.training.models.base import (
     AttentionDecoder,
+    CtcRecogniser,
     Recogniser,
     as_input,
     conv_norm,
@@ -56,7 +56,7 @@ class _BaekRecogniser(Recogniser):
                 nn.init.zeros_(parameter)
 
 
-class Crnn(_BaekRecogniser):
+class Crnn(_BaekRecogniser, CtcRecogniser):
     """VGG features, two bidirectional LSTMs and CTC."""
 
     def __init__(self, settings: TrainSettings, alphabet: Alphabet) -> None:
@@ -79,15 +79,6 @@ class Crnn(_BaekRecogniser):
     def decode(self, encoded: Tensor, targets: Tensor | None) -> Tensor:
         logits: Tensor = self.classes(encoded)
         return logits
-
-    def loss(self, logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        device = "cpu" if logits.is_mps else logits.device  # MPS has no CTC
-        scores, targets = logits.float().log_softmax(2).transpose(0, 1).to(device), targets.to(device)
-        lengths = (targets != self.alphabet.special["pad"]).sum(1)
-        frames = torch.full((len(targets),), len(scores))
-        losses = functional.ctc_loss(scores, targets, frames, lengths, reduction="none", zero_infinity=True)
-        total = (losses / lengths.clamp(min=1)).sum().to(logits.device)
-        return total, torch.full_like(total, len(targets))
 
 
 class _ResidualBlock(nn.Module):

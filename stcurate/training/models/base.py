@@ -1,7 +1,7 @@
 """What every recogniser offers, and the layers that several share."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -36,6 +36,10 @@ class Recogniser(nn.Module):
         """Return a layer's width at this model's scale, as a multiple of 4."""
         return max(4, round(channels * self.scale / 4) * 4)
 
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """Return the optimiser's groups: "params", and optionally a "scale" for their learning rate."""
+        return [{"params": self.parameters()}]
+
     def encode(self, images: Tensor) -> Tensor:
         raise NotImplementedError
 
@@ -56,6 +60,31 @@ class Recogniser(nn.Module):
         scores = logits.float().flatten(0, 1)
         total = functional.cross_entropy(scores, targets.flatten(), ignore_index=pad, reduction="sum")
         return total, (targets != pad).sum()
+
+
+class CtcRecogniser(Recogniser):
+    """A recogniser that gives each frame a class, of which class 0 is the blank."""
+
+    def targets(self, labels: Sequence[str], device: torch.device) -> Tensor:
+        """Encode labels on the host. CTC reads their lengths there, and need not wait for the device."""
+        return torch.tensor(self.alphabet.encode(labels))
+
+    def ctc_losses(self, logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each sample's loss and its label's length, both on the device of the logits."""
+        device = torch.device("cpu") if logits.is_mps else logits.device  # MPS has no CTC
+        scores = logits.float().log_softmax(2).transpose(0, 1).to(device)
+        lengths = (targets != self.alphabet.special.get("pad", 0)).sum(1)
+        frames = torch.full((len(targets),), len(scores))
+        losses = functional.ctc_loss(
+            scores, to_device(targets, device), frames, lengths, reduction="none", zero_infinity=True
+        )
+        return losses.to(logits.device), to_device(lengths, logits.device)
+
+    def loss(self, logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the sum of the samples' losses for each character, and the number of samples."""
+        losses, lengths = self.ctc_losses(logits, targets)
+        total = (losses / lengths.clamp(min=1)).sum()
+        return total, torch.full_like(total, len(targets))
 
 
 def as_input(images: Tensor, centred: bool) -> Tensor:

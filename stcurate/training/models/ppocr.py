@@ -12,7 +12,7 @@ from stcurate.networks import strips
 from stcurate.training.alphabet import Alphabet
 from stcurate.training.augment import Shape
 from stcurate.training.config import TrainSettings
-from stcurate.training.models.base import Recogniser, as_input
+from stcurate.training.models.base import CtcRecogniser, as_input
 
 # For each block: its input and output channels, and whether it has a squeeze-and-excitation gate.
 _BLOCKS = (
@@ -107,7 +107,7 @@ class _FrameAttention(nn.Module):
         return frames + change
 
 
-class PpOcr(Recogniser):
+class PpOcr(CtcRecogniser):
     """A CTC recogniser of strips of any width, as `strips.to_strip` makes them. Class 0 is the blank."""
 
     SHAPE = Shape(strips.HEIGHT, 0, grey=False, bicubic=False)  # no width: each crop keeps its aspect
@@ -146,9 +146,5 @@ class PpOcr(Recogniser):
 
     def loss(self, logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Return the summed CTC loss and the number of characters, so that a line weighs more than a word."""
-        device = "cpu" if logits.is_mps else logits.device  # MPS has no CTC
-        scores, targets = logits.float().log_softmax(2).transpose(0, 1).to(device), targets.to(device)
-        lengths = (targets != 0).sum(1)
-        frames = torch.full((len(targets),), len(scores))
-        total = functional.ctc_loss(scores, targets, frames, lengths, reduction="sum", zero_infinity=True)
-        return total.to(logits.device), lengths.sum().clamp(min=1).to(logits.device)
+        losses, lengths = self.ctc_losses(logits, targets)
+        return losses.sum(), lengths.sum().clamp(min=1)
