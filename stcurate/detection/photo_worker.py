@@ -75,13 +75,13 @@ def detect_shard(shard: PhotoShard) -> None:
     from stcurate.networks.pretrained import load_detector, load_recogniser
 
     detector, recogniser = load_detector(shard.detector), load_recogniser(shard.recogniser)
-    window = _WINDOW if detector.batch_pixels else 1
+    window = _WINDOW if detector.gpu else 1
 
     def with_maps(photos: Iterator[_PhotoInProgress]) -> Iterator[_PhotoInProgress]:
         for batch in _batches(photos, window):
             inputs = [photo.detector_input for photo in batch if photo.detector_input is not None]
             usable = [photo for photo in batch if photo.detector_input is not None]
-            for photo, text_map in zip(usable, detector.outputs(inputs), strict=True):
+            for photo, text_map in zip(usable, detector.text_maps(inputs), strict=True):
                 photo.detector_input, photo.text_map = None, text_map
             yield from batch
 

@@ -1,182 +1,106 @@
-"""The pretrained detector and recogniser on a device: pixels in, arrays out, in batches of one shape."""
+"""The pretrained detector and recogniser: RGB pixels in, arrays out.
 
-import ctypes
-import os
-import platform
-from collections import defaultdict
+Torch runs them on a GPU, in batches. OpenVINO runs them on a CPU, one image at a time, so that no result
+depends on the images beside it.
+"""
+
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from stcurate.errors import StcurateError
 from stcurate.images import Pixels
 from stcurate.networks import strips
-from stcurate.networks.graph import read_model
-from stcurate.networks.hardware import choose, gpu_counts
-from stcurate.networks.runners import make_runner
+from stcurate.networks.cpu_runner import CpuRunner, OpenVinoModel, read_metadata, read_onnx, take_pixels
+from stcurate.networks.gpus import find_gpus
 from stcurate.networks.strips import Frames
 from stcurate.networks.workers import NetworkSpec
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+if TYPE_CHECKING:
+    from stcurate.networks.gpu_network import GpuNetwork
+
+# Of blue, green and red, the order in which the detector was trained.
+DETECTOR_MEAN, DETECTOR_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-def find_gpus(device: str) -> tuple[str, int]:
-    """Return the kind of device that a `device` setting means on this machine, and its number of GPUs."""
-    counts = gpu_counts()
-    if device == "auto":
-        device = next((kind for kind, count in counts.items() if count), "cpu")
-    if counts.get(device) == 0:
-        raise StcurateError(
-            f"detect.device: torch {torch.__version__} sees no {device} GPU. Use auto or cpu."
-        )
-    return device, counts.get(device, 0)
+def _read(path: Path, role: str, output_rank: int) -> OpenVinoModel:
+    model = read_onnx(path)
+    rank = model.get_output_partial_shape(0).rank
+    if len(model.inputs) != 1 or (rank.is_static and rank.get_length() != output_rank):
+        raise StcurateError(f"{path}: not a {role}. Are the two files swapped?")
+    return model
 
 
-def _is_out_of_memory(error: RuntimeError) -> bool:
-    """Only CUDA's allocator has an exception class. MPS, the driver, cuBLAS and cuDNN only have messages."""
-    signs = "out of memory", "_ALLOC_FAILED", "_ALLOCATION_FAILED"
-    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
-
-
-class Network:
-    role: str  # what messages call it
-    rank: int  # of its output
-    mean: Sequence[float]  # of blue, green and red, the order in which both were trained
-    deviation: Sequence[float]
-    gpu_pixels = 1 << 22  # in one batch, until memory runs out
+class LineDetector:
+    """Finds the probability, from 0 to 255, that each pixel is in the core of a line of text."""
 
     def __init__(self, path: Path, device: str, precision: str) -> None:
-        hardware = choose(find_gpus(device)[0], precision, workers=0)
-        self.path, self.device, self.dtype = path, hardware.device, hardware.dtype
-        if (self.device.type, precision) == ("mps", "auto"):
-            self.dtype = torch.float16
-        # A CPU gains nothing from batches, and without them no result depends on its neighbours.
-        self.batch_pixels = 0 if self.device.type == "cpu" else self.gpu_pixels
-        model = read_model(path)
-        self.metadata = {entry.key: entry.value for entry in model.metadata_props}
-        if len(model.graph.output[0].type.tensor_type.shape.dim) not in (0, self.rank):
-            raise StcurateError(f"{path}: not a {self.role}. Are the two files swapped?")
-        try:
-            self.run = make_runner(model, path, self.device, self.dtype)
-        except RuntimeError as error:
-            if not _is_out_of_memory(error):
-                raise
-            raise StcurateError(
-                f"{self.device} has no memory left for the weights. Free it, or add --set detect.device=cpu."
-            ) from None
+        self._model, self._precision = _read(path, "detector", output_rank=4), precision
+        self.gpu: GpuNetwork | None = None
+        device, _ = find_gpus(device)
+        if device != "cpu":
+            from stcurate.networks.gpu_network import GpuDetector
 
-    def outputs(self, images: Sequence[Pixels]) -> list[NDArray[Any]]:
-        by_shape = defaultdict(list)
-        results: dict[int, NDArray[Any]] = {}
-        for at, image in enumerate(images):
-            by_shape[image.shape[:2]].append(at)
-        for (height, width), waiting in by_shape.items():
-            while waiting:
-                batch = waiting[: max(self.batch_pixels // (height * width), 1)]
-                pixels = [images[at] for at in batch]
-                output = self._forward_if_it_fits(pixels)
-                if output is None:
-                    (torch.mps if self.device.type == "mps" else torch.cuda).empty_cache()
-                    if len(batch) > 1:
-                        self.batch_pixels = len(batch) // 2 * height * width
-                        continue
-                    output = self._on_cpu._forward(pixels)
-                results.update(zip(batch, output, strict=True))
-                del waiting[: len(batch)]
-        return [results[at] for at in range(len(images))]
+            self.gpu = GpuDetector(path, device, precision, DETECTOR_MEAN, DETECTOR_DEVIATION)
+
+    def text_maps(self, images: Sequence[Pixels]) -> list[Pixels]:
+        if self.gpu:
+            return self.gpu.outputs(images, self._on_cpu)
+        return [self._on_cpu(image) for image in images]
 
     @cached_property
-    def _on_cpu(self) -> "Network":
-        return type(self)(self.path, "cpu", "auto")
+    def _cpu(self) -> CpuRunner:
+        return CpuRunner(take_pixels(self._model, DETECTOR_MEAN, DETECTOR_DEVIATION), self._precision)
 
-    def _forward_if_it_fits(self, images: list[Pixels]) -> NDArray[Any] | None:
-        try:
-            return self._forward(images)
-        except RuntimeError as error:
-            if _is_out_of_memory(error):
-                return None
-            raise
-
-    @torch.inference_mode()
-    def _forward(self, images: list[Pixels]) -> NDArray[Any]:
-        height, width, _ = images[0].shape
-        batch = np.empty((len(images), height, width, 3), np.uint8)
-        for image, place in zip(images, batch, strict=True):
-            cv2.cvtColor(image, cv2.COLOR_RGB2BGR, place)
-        # Bytes cross to the GPU, not floats. Whole rows at a time are far faster than three channels.
-        rows = torch.from_numpy(batch).to(self.device).flatten(2).to(self.dtype)
-        mean, deviation = (
-            torch.tensor(v).mul(255).repeat(width).to(rows) for v in (self.mean, self.deviation)
-        )
-        output = self.run(rows.sub_(mean).div_(deviation).view(batch.shape).permute(0, 3, 1, 2))
-        if output.sum().isnan():
-            raise StcurateError(f"{self.path} overflows in {self.dtype}. Add --set detect.precision=float32.")
-        return self._reduced(output).cpu().numpy()
-
-    def _reduced(self, output: Tensor) -> Tensor:
-        """Reduce the output to what is needed, so that little has to leave the device."""
-        raise NotImplementedError
+    def _on_cpu(self, image: Pixels) -> Pixels:
+        (probabilities,) = self._cpu(cv2.cvtColor(image, cv2.COLOR_RGB2BGR)[None])
+        return np.asarray(cv2.convertScaleAbs(probabilities[0, 0], alpha=255))
 
 
-class LineDetector(Network):
-    """Each output is a map of the probability, from 0 to 255, that a pixel is in the core of a line."""
+class LineRecogniser:
+    """Reads strips. On a CPU, `threads` threads may call it at once."""
 
-    role = "detector"
-    rank = 4
-    mean, deviation = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-    gpu_pixels = 1 << 24
+    def __init__(self, path: Path, device: str, precision: str, threads: int = 1) -> None:
+        model = _read(path, "recogniser", output_rank=3)
+        self.characters = strips.read_characters(path, {"character": read_metadata(model, "character") or ""})
+        classes = model.get_output_partial_shape(0)[2]
+        if classes.is_static and classes.get_length() != len(self.characters):
+            raise StcurateError(f"{path}: not a recogniser of the characters that are listed with it.")
+        self._cpu = CpuRunner(take_pixels(model, strips.MEAN, strips.DEVIATION), precision, threads)
+        self.gpu: GpuNetwork | None = None
+        device, _ = find_gpus(device)
+        if device != "cpu":
+            from stcurate.networks.gpu_network import GpuRecogniser
 
-    def _reduced(self, output: Tensor) -> Tensor:
-        return output[:, 0].mul_(255).round_().to(torch.uint8)
-
-
-class LineRecogniser(Network):
-    role = "recogniser"
-    rank = 3
-    mean, deviation = strips.MEAN, strips.DEVIATION
-
-    @cached_property
-    def characters(self) -> list[str]:
-        return strips.read_characters(self.path, self.metadata)
+            self.gpu = GpuRecogniser(path, device, precision, strips.MEAN, strips.DEVIATION)
 
     def frames(self, images: Sequence[Pixels]) -> list[Frames]:
+        outputs = self.gpu.outputs(images, self._on_cpu) if self.gpu else map(self._on_cpu, images)
         return [
             Frames([self.characters[number] for number in best.astype(int).tolist()], confidence, space)
-            for best, confidence, space in self.outputs(images)
+            for best, confidence, space in outputs
         ]
 
-    def _reduced(self, output: Tensor) -> Tensor:
-        if output.shape[2] != len(self.characters):
-            raise StcurateError(f"{self.path}: not a recogniser of the characters that are listed with it.")
-        confidence, best = output.max(2)
-        return torch.stack([best.float(), confidence, output[..., -1]], 1)
+    def _on_cpu(self, strip: Pixels) -> NDArray[np.float32]:
+        """Return three rows: each frame's best class, its probability, and that of a space."""
+        probabilities = self._cpu(cv2.cvtColor(strip, cv2.COLOR_RGB2BGR)[None])[0][0]
+        best = probabilities.argmax(axis=1)
+        confidence = probabilities[np.arange(len(best)), best]
+        return np.array([best, confidence, probabilities[:, -1]], np.float32)
 
 
 @lru_cache(maxsize=1)
 def load_detector(spec: NetworkSpec) -> LineDetector:
     """Load the detector once in each worker process."""
-    _tune_process()
     return LineDetector(spec.path, spec.device, spec.precision)
 
 
 @lru_cache(maxsize=1)
 def load_recogniser(spec: NetworkSpec) -> LineRecogniser:
     """Load the recogniser once in each worker process."""
-    _tune_process()
     return LineRecogniser(spec.path, spec.device, spec.precision)
-
-
-def _tune_process() -> None:
-    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(cache, "4096")  # a kernel is compiled for each layer and shape
-    if platform.libc_ver()[0] == "glibc":  # it would hand each large tensor back, and fault it in again
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 29)

@@ -14,6 +14,7 @@ from xxhash import xxh3_64_hexdigest
 
 from stcurate.engine import Engine, LocalEngine, pool_options
 from stcurate.errors import needs_extra
+from stcurate.networks.gpus import find_gpus, means_cpu
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -28,7 +29,7 @@ _SHARDS_PER_WORKER = 3  # into which the remaining work is divided
 def require_torch(job: str) -> None:
     """Refuse `job` if a library is missing. Only workers import them, which is too late for the message."""
     with needs_extra("torch", job):
-        for name in ("torch", "onnx", "onnxruntime", "huggingface_hub", "yaml"):
+        for name in ("torch", "onnx", "openvino", "huggingface_hub", "yaml"):
             if not find_spec(name):
                 raise ModuleNotFoundError(name=name)
 
@@ -74,8 +75,9 @@ def network_workers(engine: Engine, device: str) -> Iterator[NetworkWorkers]:
         on_gpu = device != "cpu"
         yield NetworkWorkers(engine, on_gpu, _CLUSTER_GPU_THREADS if on_gpu else 1)
         return
-    # Asked twice, since a second worker may as well load torch meanwhile. This process never does.
-    (kind, count), _ = engine.map(_find_gpus, [device] * 2)
+    kind, count = "cpu", 0
+    if not means_cpu(device):  # a worker asks torch, so that this process never loads it
+        ((kind, count),) = engine.map(find_gpus, [device])
     if not count:
         yield NetworkWorkers(engine, False, 1)
         return
@@ -87,12 +89,6 @@ def network_workers(engine: Engine, device: str) -> Iterator[NetworkWorkers]:
         yield NetworkWorkers(pinned, False, min(max(engine.workers // pinned.workers, 2), _MAX_THREADS))
     finally:
         pinned.pool.shutdown(kill_workers=True)  # and so frees the GPUs' memory
-
-
-def _find_gpus(device: str) -> tuple[str, int]:
-    from stcurate.networks.pretrained import find_gpus
-
-    return find_gpus(device)
 
 
 class _PinnedEngine(LocalEngine):

@@ -1,4 +1,4 @@
-"""The runner against onnxruntime, and what GPUs add to it, on the CPU."""
+"""The torch runner against OpenVINO, and what GPUs add to it, on the CPU."""
 
 import os
 from itertools import cycle
@@ -19,11 +19,28 @@ from stcurate.drawn.lettering import draw_scene, draw_word
 from stcurate.engine import start_engine
 from stcurate.networks import pretrained, workers
 from stcurate.networks.graph import Graph, read_model
-from stcurate.networks.runners import OnnxRunner, TorchRunner
+from stcurate.networks.torch_runner import TorchRunner
+from stcurate.networks.cpu_runner import CpuRunner, read_onnx
+from stcurate.networks.gpu_network import GpuDetector, GpuRecogniser
+from stcurate.networks import gpus, strips
 from stcurate.networks.strips import read_words, text_of, to_strip
 
 CPU = torch.device("cpu")
 TEXTS = ["MARKET", "Coffee", "2048", "bakery", "HOTEL"]
+
+
+def by_openvino(model, images):
+    run = CpuRunner(read_onnx(Path("model.onnx"), model.SerializeToString()), "float32")
+    return torch.tensor(run(images.numpy())[0])
+
+
+def as_on_a_gpu(network, path):
+    """Give a network the GPU's code, with the CPU for its device."""
+    if isinstance(network, pretrained.LineDetector):
+        network.gpu = GpuDetector(path, "cpu", "auto", pretrained.DETECTOR_MEAN, pretrained.DETECTOR_DEVIATION)
+    else:
+        network.gpu = GpuRecogniser(path, "cpu", "auto", strips.MEAN, strips.DEVIATION)
+    return network
 
 
 def sample(kind):
@@ -38,9 +55,9 @@ def sample(kind):
 
 
 @pytest.mark.parametrize("kind", ["det", "rec"])
-def test_torch_agrees_with_onnxruntime_in_every_precision(models, kind):
+def test_torch_agrees_with_openvino_in_every_precision(models, kind):
     model, images = read_model(models[kind]), sample(kind)
-    graph, expected = Graph(model, models[kind]), OnnxRunner(model)(images)
+    graph, expected = Graph(model, models[kind]), by_openvino(model, images)
     assert expected.max() > 0.9
     for dtype, tolerance in ((torch.float32, 1e-4), (torch.float16, 0.01), (torch.bfloat16, 0.06)):
         output = TorchRunner(graph, CPU, dtype)(images.to(dtype))
@@ -63,7 +80,7 @@ def tiny_model(nodes, **constants):
 
 
 @pytest.mark.parametrize("seed", range(25))
-def test_padding_strides_and_fusions_agree_with_onnxruntime(seed):
+def test_padding_strides_and_fusions_agree_with_openvino(seed):
     rng, random = Random(seed), np.random.default_rng(seed).normal
     kernel, strides = ([rng.randint(1, 3) for _ in range(2)] for _ in range(2))
     padding = rng.choice([{"auto_pad": "SAME_UPPER"}, {"auto_pad": "SAME_LOWER"}, {"pads": [1, 0, 2, 1]}])
@@ -80,7 +97,7 @@ def test_padding_strides_and_fusions_agree_with_onnxruntime(seed):
     )
     x = torch.from_numpy(random(size=(2, 3, rng.randint(6, 12), rng.randint(6, 12)))).float()
     output = TorchRunner(Graph(model, Path("tiny")), CPU, torch.float32)(x)
-    torch.testing.assert_close(output, OnnxRunner(model)(x), atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(output, by_openvino(model, x), atol=1e-4, rtol=1e-4)
 
 
 def test_an_unknown_operator_is_refused_by_name():
@@ -89,14 +106,14 @@ def test_an_unknown_operator_is_refused_by_name():
 
 
 def read(network, texts):
-    strips = [to_strip(np.asarray(draw_word(text, Random(2)).resize((128, 40))))[0] for text in texts]
-    return [text_of([c for word in read_words(frames) for c in word]) for frames in network.frames(strips)]
+    images = [to_strip(np.asarray(draw_word(text, Random(2)).resize((128, 40))))[0] for text in texts]
+    return [text_of([c for word in read_words(frames) for c in word]) for frames in network.frames(images)]
 
 
 @pytest.mark.parametrize(("fits", "batches"), [(2, [5, 2, 2, 1]), (0, [5, 2, 1, 1, 1, 1, 1])])
 def test_batches_shrink_when_memory_runs_out_and_the_cpu_takes_what_never_fits(models, fits, batches):
-    network, tried = pretrained.LineRecogniser(models["rec"], "cpu", "auto"), []
-    network.batch_pixels, run = network.gpu_pixels, network.run
+    network = as_on_a_gpu(pretrained.LineRecogniser(models["rec"], "cpu", "auto"), models["rec"])
+    run, tried = network.gpu.run, []
 
     words = "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling", "MPS backend out of memory"
     errors = cycle([*map(RuntimeError, words), torch.OutOfMemoryError("CUDA")])
@@ -107,7 +124,7 @@ def test_batches_shrink_when_memory_runs_out_and_the_cpu_takes_what_never_fits(m
             raise next(errors)
         return run(images)
 
-    network.run = short_of_memory
+    network.gpu.run = short_of_memory
     assert read(network, TEXTS) == TEXTS
     assert tried == batches
 
@@ -117,16 +134,14 @@ def test_characters_come_from_the_file_beside_a_model_that_does_not_list_them(mo
     model, file = read_model(models["rec"]), tmp_path / "inference.onnx"
     del model.metadata_props[:]
     file.write_bytes(model.SerializeToString())
-    network = pretrained.LineRecogniser(file, "cpu", "auto")
     with pytest.raises(StcurateError, match=r"inference\.yml: missing"):
-        read(network, TEXTS)
+        pretrained.LineRecogniser(file, "cpu", "auto")
     config = yaml.safe_dump({"PostProcess": {"character_dict": characters}}, allow_unicode=True)
     (tmp_path / "inference.yml").write_text(config, "utf-8")
-    assert read(network, TEXTS) == TEXTS
+    assert read(pretrained.LineRecogniser(file, "cpu", "auto"), TEXTS) == TEXTS
 
 
 def test_a_shard_in_batches_and_threads_gives_each_photo_its_own_words(models, tmp_path, monkeypatch):
-    monkeypatch.setattr(pretrained, "_tune_process", lambda: None)
     monkeypatch.setattr(photo_worker, "_WINDOW", 4)
     for number, text in enumerate(TEXTS):
         draw_scene([text], Random(number))[0].resize((320, 128 + number % 2 * 32)).save(
@@ -135,8 +150,10 @@ def test_a_shard_in_batches_and_threads_gives_each_photo_its_own_words(models, t
     (tmp_path / "empty.jpg").touch()
     names = [f"{name}.jpg" for name in (TEXTS[0], "empty", *TEXTS[1:])]
     both = [workers.NetworkSpec.at(models[kind], "cpu") for kind in ("det", "rec")]
-    for network in (pretrained.load_detector(both[0]), pretrained.load_recogniser(both[1])):
-        monkeypatch.setattr(network, "batch_pixels", network.gpu_pixels)
+    detector = as_on_a_gpu(pretrained.LineDetector(models["det"], "cpu", "auto"), models["det"])
+    recogniser = as_on_a_gpu(pretrained.LineRecogniser(models["rec"], "cpu", "auto"), models["rec"])
+    monkeypatch.setattr(pretrained, "load_detector", lambda _: detector)
+    monkeypatch.setattr(pretrained, "load_recogniser", lambda _: recogniser)
     photo_worker.detect_shard(
         photo_worker.PhotoShard(tmp_path, True, names, *both, 128, 10**6, 3, tmp_path / "out")
     )
@@ -147,8 +164,8 @@ def test_a_shard_in_batches_and_threads_gives_each_photo_its_own_words(models, t
 
 def test_every_visible_gpu_gets_a_process_of_its_own(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
-    monkeypatch.setattr(workers, "_find_gpus", lambda device: ("cuda", 2))
-    with start_engine(1) as engine, workers.network_workers(engine, "auto") as pool:
+    monkeypatch.setattr(workers, "find_gpus", lambda device: ("cuda", 2))
+    with start_engine(1) as engine, workers.network_workers(engine, "cuda") as pool:
         seen = list(pool.map(lambda _: os.environ["CUDA_VISIBLE_DEVICES"], iter(range(4))))
     assert seen == ["3", "5", "3", "5"]
 
@@ -156,11 +173,12 @@ def test_every_visible_gpu_gets_a_process_of_its_own(monkeypatch):
 def test_a_gpu_that_is_asked_for_and_absent_is_named(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
     with pytest.raises(StcurateError, match="sees no cuda GPU"):
-        pretrained.find_gpus("cuda")
+        gpus.find_gpus("cuda")
 
 
 def test_a_gpu_whose_driver_is_too_old_leaves_the_work_to_the_cpu(models, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)  # NVML sees it, and CUDA cannot use it
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
-    assert pretrained.LineRecogniser(models["rec"], "auto", "auto").device == CPU
+    monkeypatch.setattr(gpus, "may_have_gpu", lambda: True)
+    assert pretrained.LineRecogniser(models["rec"], "auto", "auto").gpu is None

@@ -1,26 +1,12 @@
-"""Two ways to run an ONNX model behind one call: torch on any device, and onnxruntime on a CPU."""
+"""Running the steps of an ONNX graph in torch, on any device."""
 
-import os
-from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
-import onnx
 import torch
 from torch import Tensor
 
 from stcurate.networks.graph import Graph
 from stcurate.networks.operators import OPERATORS
-
-Runner = Callable[[Tensor], Tensor]
-
-
-def make_runner(model: onnx.ModelProto, path: Path, device: torch.device, dtype: torch.dtype) -> Runner:
-    """On a CPU, torch is the faster in bfloat16, and onnxruntime in float32."""
-    graph = Graph(model, path)  # also refuses, on every machine, what could not run on a GPU
-    if device.type == "cpu" and dtype == torch.float32:
-        return OnnxRunner(model)
-    return TorchRunner(graph, device, dtype)
 
 
 class TorchRunner:
@@ -48,22 +34,3 @@ class TorchRunner:
             for name in freed:
                 del values[name]
         return result
-
-
-class OnnxRunner:
-    def __init__(self, model: onnx.ModelProto) -> None:
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, as the library loads
-        import onnxruntime
-
-        onnxruntime.disable_telemetry_events()  # Windows has a second channel
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads()
-        options.enable_mem_pattern = False  # it would keep a plan for every size of photo
-        options.log_severity_level = 3
-        self.session = onnxruntime.InferenceSession(
-            model.SerializeToString(), options, ["CPUExecutionProvider"]
-        )
-
-    def __call__(self, images: Tensor) -> Tensor:
-        feed = {self.session.get_inputs()[0].name: images.contiguous().numpy()}
-        return torch.from_numpy(self.session.run(None, feed)[0])

@@ -1,0 +1,92 @@
+"""Running an ONNX model on the CPU, with OpenVINO. This is the only module that imports it."""
+
+import sys
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stcurate.errors import StcurateError, needs_extra, unknown
+
+# Importing OpenVINO imports its model converter, which reports that to Google Analytics and stores an id
+# in the home folder. While its telemetry package cannot be imported, the converter takes a stub instead.
+_TELEMETRY = "openvino_telemetry"
+_hidden = _TELEMETRY not in sys.modules
+if _hidden:
+    sys.modules[_TELEMETRY] = None  # type: ignore[assignment]
+try:
+    with needs_extra("torch", "Running a network"):
+        import openvino
+        from openvino import opset13 as ops
+finally:
+    if _hidden:
+        del sys.modules[_TELEMETRY]
+
+__all__ = ["CpuRunner", "OpenVinoModel", "ops", "read_metadata", "read_onnx", "take_pixels"]
+
+OpenVinoModel = openvino.Model
+_PRECISIONS = {"float32": "f32", "bfloat16": "bf16", "float16": "f16"}
+_CORE = openvino.Core()
+
+
+def read_onnx(path: Path, data: bytes | None = None) -> OpenVinoModel:
+    """Read the model in a file, or in `data` that was made from that file."""
+    try:
+        return _CORE.read_model(path.read_bytes() if data is None else data)
+    except RuntimeError:
+        raise StcurateError(
+            f"{path}: not an ONNX model that OpenVINO can read, or cut short. Download or export it again."
+        ) from None
+
+
+def read_metadata(model: OpenVinoModel, key: str) -> str | None:
+    """Return an entry of the ONNX file's `metadata_props`."""
+    place = ["framework", key]
+    return str(model.get_rt_info(place).astype(str)) if model.has_rt_info(place) else None
+
+
+def take_pixels(model: OpenVinoModel, mean: Sequence[float], deviation: Sequence[float]) -> OpenVinoModel:
+    """Make a model take bytes, batch × rows × columns × channels, and normalise them itself."""
+    builder = openvino.preprocess.PrePostProcessor(model)
+    builder.input().tensor().set_element_type(openvino.Type.u8).set_layout(openvino.Layout("NHWC"))
+    steps = builder.input().preprocess()
+    steps.convert_element_type(openvino.Type.f32).convert_layout(openvino.Layout("NCHW"))
+    steps.mean([255 * value for value in mean]).scale([255 * value for value in deviation])
+    builder.input().model().set_layout(openvino.Layout("NCHW"))
+    return builder.build()
+
+
+def resolve_precision(precision: str) -> str:
+    """Replace `auto` by the fastest floating-point precision of this CPU."""
+    if precision == "auto":
+        return "bfloat16" if "BF16" in _CORE.get_property("CPU", "OPTIMIZATION_CAPABILITIES") else "float32"
+    if precision not in _PRECISIONS:
+        raise unknown("precision", precision, ["auto", *_PRECISIONS])
+    return precision
+
+
+class CpuRunner:
+    """A compiled model that `threads` threads can call at once.
+
+    Each call runs on one core, so its result does not depend on the number of threads.
+    """
+
+    def __init__(self, model: OpenVinoModel, precision: str, threads: int = 1) -> None:
+        settings = {
+            "INFERENCE_PRECISION_HINT": _PRECISIONS[resolve_precision(precision)],
+            "INFERENCE_NUM_THREADS": threads,
+            "NUM_STREAMS": threads,
+            "ENABLE_CPU_PINNING": False,  # every process would choose the same core
+        }
+        self._compiled = _CORE.compile_model(model, "CPU", settings)
+        self._local = threading.local()
+
+    def __call__(self, *inputs: NDArray[Any]) -> tuple[NDArray[Any], ...]:
+        """Return the model's outputs. They are overwritten by this thread's next call."""
+        if not hasattr(self._local, "request"):
+            self._local.request = self._compiled.create_infer_request()
+        arrays = [np.ascontiguousarray(array) for array in inputs]
+        return tuple(self._local.request.infer(arrays, share_inputs=True, share_outputs=True).to_tuple())
