@@ -17,6 +17,8 @@ _HOMES = {
     "Diff": "review.diff",
     "Evaluation": "evaluation.evaluate",
     "Lock": "review.lock",
+    "Model": "inference.model",
+    "Reading": "inference.model",
     "SourceStatus": "fetching.status",
     "Exported": "exporting.job",
     "Stats": "report.stats",
@@ -31,6 +33,7 @@ _HOMES = {
     "eval": "evaluation.evaluate",
     "export": "exporting.export",
     "fetch": "fetching.fetch",
+    "load": "inference.loading",
     "lock": "review.lock",
     "open_build": "store.builds",
     "recipes": "fetching.status",
@@ -51,6 +54,9 @@ if TYPE_CHECKING:
     from stcurate.fetching.status import SourceStatus as SourceStatus
     from stcurate.fetching.status import recipes as recipes
     from stcurate.fetching.status import sources as sources
+    from stcurate.inference.loading import load as load
+    from stcurate.inference.model import Model as Model
+    from stcurate.inference.model import Reading as Reading
     from stcurate.pipeline.build import build as build
     from stcurate.pipeline.demo import demo as demo
     from stcurate.report.stats import Stats as Stats

@@ -47,6 +47,16 @@ def decode(data: bytes, *, upright: bool = True, grey: bool = False) -> Decoded:
     return Decoded(_turned(pixels, turn) if upright else pixels, portable and turn == 1)
 
 
+def from_pillow(image: Image.Image, *, grey: bool = False) -> Pixels:
+    """Return the pixels of a Pillow image as `decode` would: upright, and on a background."""
+    if not (image.width and image.height):
+        raise UnreadableImageError("it has no pixels")
+    try:
+        return _turned(_flattened(image, grey)[0], _orientation(image))
+    except OSError as error:  # Pillow decodes a file only now
+        raise UnreadableImageError(str(error)) from None
+
+
 def size(data: bytes, *, upright: bool = True) -> tuple[int, int]:
     """Read width and height from the header alone."""
     with _opened(data) as image:

@@ -38,5 +38,7 @@ def find_gpus(device: str) -> tuple[str, int]:
     if device == "auto":
         device = next((kind for kind, count in counts.items() if count), "cpu")
     if counts.get(device) == 0:
-        raise StcurateError(f"Device {device}: torch {torch.__version__} sees no {device} GPU. Use auto or cpu.")
+        raise StcurateError(
+            f"Device {device}: torch {torch.__version__} sees no {device} GPU. Use auto or cpu."
+        )
     return device, counts.get(device, 0)

@@ -67,7 +67,7 @@ class LineRecogniser:
 
     def __init__(self, path: Path, device: str, precision: str, threads: int = 1) -> None:
         model = _read(path, "recogniser", output_rank=3)
-        self.characters = strips.read_characters(path, {"character": read_metadata(model, "character") or ""})
+        self.characters = strips.read_characters(path, read_metadata(model, "character"))
         classes = model.get_output_partial_shape(0)[2]
         if classes.is_static and classes.get_length() != len(self.characters):
             raise StcurateError(f"{path}: not a recogniser of the characters that are listed with it.")
@@ -80,14 +80,18 @@ class LineRecogniser:
             self.gpu = GpuRecogniser(path, device, precision, strips.MEAN, strips.DEVIATION)
 
     def frames(self, images: Sequence[Pixels]) -> list[Frames]:
-        outputs = self.gpu.outputs(images, self._on_cpu) if self.gpu else map(self._on_cpu, images)
         return [
             Frames([self.characters[number] for number in best.astype(int).tolist()], confidence, space)
-            for best, confidence, space in outputs
+            for best, confidence, space in self.outputs(images)
         ]
 
+    def outputs(self, images: Sequence[Pixels]) -> list[NDArray[np.float32]]:
+        """Return three rows for each strip: each frame's best class, its probability, and that of a space."""
+        if self.gpu:
+            return self.gpu.outputs(images, self._on_cpu)
+        return [self._on_cpu(image) for image in images]
+
     def _on_cpu(self, strip: Pixels) -> NDArray[np.float32]:
-        """Return three rows: each frame's best class, its probability, and that of a space."""
         probabilities = self._cpu(cv2.cvtColor(strip, cv2.COLOR_RGB2BGR)[None])[0][0]
         best = probabilities.argmax(axis=1)
         confidence = probabilities[np.arange(len(best)), best]

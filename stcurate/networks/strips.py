@@ -3,7 +3,6 @@
 A strip is a crop scaled to the recogniser's height. A frame is the output for one narrow slice of a strip.
 """
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +21,7 @@ PADDING = 128  # the grey that fills a strip on the right; it is normalised to a
 # The network takes blue, green and red, in that order, each as (value / 255 - MEAN) / DEVIATION.
 MEAN = DEVIATION = (0.5, 0.5, 0.5)
 
-_MIN_WIDTH_STEP = 16
+MIN_WIDTH_STEP = 16
 _SPACE_PROBABILITY = 0.3  # the recogniser seldom prefers a space to a blank, so this much separates words
 
 
@@ -48,7 +47,7 @@ def to_strip(crop: Pixels) -> tuple[Pixels, int]:
     """
     height, width, _ = crop.shape
     width = min(max(round(width * HEIGHT / height), STRIDE), MAX_WIDTH)
-    step = max(2 ** (width.bit_length() - 3), _MIN_WIDTH_STEP)
+    step = max(2 ** (width.bit_length() - 3), MIN_WIDTH_STEP)
     strip = np.full((HEIGHT, width + -width % step, 3), PADDING, np.uint8)
     interpolation = cv2.INTER_AREA if height > 2 * HEIGHT else cv2.INTER_LINEAR
     strip[:, :width] = cv2.resize(crop, (width, HEIGHT), interpolation=interpolation)
@@ -60,12 +59,11 @@ def upside_down(strip: Pixels, width: int) -> Pixels:
     return np.hstack([strip[::-1, width - 1 :: -1], strip[:, width:]])
 
 
-def read_characters(path: Path, metadata: Mapping[str, str]) -> list[str]:
+def read_characters(path: Path, listed: str | None) -> list[str]:
     """Return what each output class of the model at `path` stands for: CTC's blank first, a space last.
 
-    The list is in the ONNX file's `metadata`, or else in the configuration file beside it.
+    They are `listed` in the ONNX file's `character` metadata, or else in the configuration file beside it.
     """
-    listed = metadata.get("character")
     characters = listed.removesuffix("\n").split("\n") if listed else _configured_characters(path)
     return ["", *characters, " "]
 

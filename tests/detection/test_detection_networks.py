@@ -17,13 +17,12 @@ from stcurate.detection import photo_worker
 from stcurate.detection.words import Word
 from stcurate.drawn.lettering import draw_scene, draw_word
 from stcurate.engine import start_engine
-from stcurate.networks import pretrained, workers
-from stcurate.networks.graph import Graph, read_model
-from stcurate.networks.torch_runner import TorchRunner
+from stcurate.networks import gpus, pretrained, strips, workers
 from stcurate.networks.cpu_runner import CpuRunner, read_onnx
 from stcurate.networks.gpu_network import GpuDetector, GpuRecogniser
-from stcurate.networks import gpus, strips
+from stcurate.networks.graph import Graph, read_model
 from stcurate.networks.strips import read_words, text_of, to_strip
+from stcurate.networks.torch_runner import TorchRunner
 
 CPU = torch.device("cpu")
 TEXTS = ["MARKET", "Coffee", "2048", "bakery", "HOTEL"]
@@ -37,7 +36,9 @@ def by_openvino(model, images):
 def as_on_a_gpu(network, path):
     """Give a network the GPU's code, with the CPU for its device."""
     if isinstance(network, pretrained.LineDetector):
-        network.gpu = GpuDetector(path, "cpu", "auto", pretrained.DETECTOR_MEAN, pretrained.DETECTOR_DEVIATION)
+        network.gpu = GpuDetector(
+            path, "cpu", "auto", pretrained.DETECTOR_MEAN, pretrained.DETECTOR_DEVIATION
+        )
     else:
         network.gpu = GpuRecogniser(path, "cpu", "auto", strips.MEAN, strips.DEVIATION)
     return network

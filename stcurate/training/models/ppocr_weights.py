@@ -32,7 +32,8 @@ def read(path: Path) -> PretrainedWeights:
             constants = [graph.constants[name] for name in step.inputs if name in graph.constants]
             weights = [constant for constant in constants if constant.numel() > 1]
             tensors += [weight.T for weight in weights] if step.operator == "MatMul" else weights
-    classes = strips.read_characters(path, {entry.key: entry.value for entry in model.metadata_props})
+    listed = next((entry.value for entry in model.metadata_props if entry.key == "character"), None)
+    classes = strips.read_characters(path, listed)
     if not tensors or len(tensors[-1]) != len(classes) or any(len(text) != 1 for text in classes[1:]):
         raise _another_model(path)
     return PretrainedWeights(path, tensors, "".join(classes))
