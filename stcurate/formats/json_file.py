@@ -1,7 +1,10 @@
 """JSON label files, decoded straight into the few fields that are needed."""
 
+import gzip
+import io
 import os
 import re
+import zlib
 from codecs import BOM_UTF8
 from collections.abc import Callable
 from functools import cache, partial
@@ -42,8 +45,7 @@ def _as_utf8(file: Path | str, origin: Origin) -> bytes:
     if os.path.getsize(file) > MAX_LABEL_FILE_BYTES:
         raise AnnotationError(f"{file}: over {MAX_LABEL_FILE_BYTES:,} bytes, too many for one JSON document.")
     try:
-        with open(file, "rb") as stream:
-            data = stream.read()
+        data = _gunzipped(file, origin) if str(file).endswith(".gz") else Path(file).read_bytes()
         if origin.encoding == "utf-8" and data.isascii():  # spares a large file two copies
             return data
         return data.decode(origin.encoding).encode()
@@ -51,6 +53,19 @@ def _as_utf8(file: Path | str, origin: Origin) -> bytes:
         raise AnnotationError(f"{file}: does not fit in memory. Split it, or free some memory.") from None
     except (UnicodeDecodeError, UnicodeEncodeError) as error:
         raise origin.undecodable(file, data.count(10, 0, error.start) + 1) from None
+
+
+def _gunzipped(file: Path | str, origin: Origin) -> bytes:
+    unpacked = io.BytesIO()
+    try:
+        with gzip.open(file) as stream:
+            while block := stream.read(1 << 24):
+                if unpacked.tell() + len(block) > MAX_LABEL_FILE_BYTES:
+                    raise AnnotationError(f"{file}: unpacks to over {MAX_LABEL_FILE_BYTES:,} bytes.")
+                unpacked.write(block)
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise AnnotationError(f"{file}: not a whole gzip file: {error}. {origin.if_malformed}") from None
+    return unpacked.getvalue()
 
 
 def decoded(data: str | msgspec.Raw, kind: type[T], place: str, origin: Origin) -> T:

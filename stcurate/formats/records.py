@@ -31,6 +31,7 @@ class Annotations(NamedTuple):
     records: Iterable[Record]
     release: str = ""  # which download or labels these are, where there is a choice
     listed: Holds[str] | None = None  # the images of a benchmark variant that a list defines
+    lmdb: Path | None = None  # holds the images, where a public source is published as an LMDB
 
 
 @dataclass(kw_only=True)
