@@ -9,6 +9,7 @@ MAX_SETTINGS_BYTES = 1 << 20  # a recipe or preset
 MAX_EXTENDS = 16  # recipes in one chain of `extends`
 MAX_LABEL_FILE_BYTES = 4 << 30  # a JSON file that is read whole; TextOCR's has 272 MB
 MAX_XML_BYTES = 16 << 20  # SVT's and IC03's files have under 1 MB
+MAX_EDITS_BYTES = 256 << 20  # an edit takes about 60
 MAX_LOCK_BYTES = 16 << 20  # a set takes about 300
 MAX_EXAMPLES = 10_000  # that `check` lists of one kind in one set; all are counted
 MAX_UNPACKED_BYTES = 4 << 30  # a workbook, or a row group of a Parquet file

@@ -91,6 +91,7 @@ class Recipe(Settings, frozen=True, kw_only=True):
     sources: tuple[str, ...] = ()
     benchmarks: tuple[str, ...] = ()
     inputs: tuple[Input, ...] = ()
+    edits: str = ""  # a file of decisions about single samples
     rules: Rules = Rules()
     split: Split = Split()
     select: Select = Select()
@@ -133,6 +134,8 @@ def _resolved(file: Path, children: tuple[Path, ...]) -> Table:
     recipe = validated(table, Recipe, str(file))
     for own in table.get("inputs", ()):
         own["path"] = str(file.parent / Path(own["path"].replace("\\", "/")).expanduser())
+    if recipe.edits:
+        table["edits"] = str(file.parent / Path(recipe.edits.replace("\\", "/")).expanduser())
     if recipe.detect.weights:
         table["detect"]["weights"] = str(file.parent / Path(recipe.detect.weights).expanduser())
     if not recipe.extends:

@@ -34,6 +34,9 @@ def build(
     against: Annotated[
         list[Path] | None, Option(metavar="PATH", help="A further test set to guard; repeatable.")
     ] = None,
+    edits: Annotated[
+        Path | None, Option(metavar="FILE", help="Relabel, drop or keep the samples that this file names.")
+    ] = None,
     encoding: Annotated[str | None, _own("NAME", "the label files' encoding, if not UTF-8.")] = None,
     columns: Annotated[str | None, _own("IMAGE,LABEL", "a table's columns, by name or number.")] = None,
     remap: Annotated[str | None, _own("OLD=NEW", "replace the start of each image's path.")] = None,
@@ -75,6 +78,7 @@ def build(
         available=available,
         inputs=inputs or (),
         against=against or (),
+        edits=edits,
         read_as={key: value for key, value in own.items() if value is not None},
         dry_run=dry_run,
         replace=replace,

@@ -20,6 +20,7 @@ from stcurate.pipeline.cache.crops import Cache, Crops
 from stcurate.pipeline.cut import cut
 from stcurate.pipeline.destination import Destination, open_destination
 from stcurate.pipeline.detect import cap_repeats, detect, photo_notes
+from stcurate.pipeline.edit import apply_edits, find_edits, reject, rename_edited_benchmarks
 from stcurate.pipeline.match import match
 from stcurate.pipeline.parse import parse
 from stcurate.pipeline.plan import Plan, make_plan
@@ -32,6 +33,7 @@ from stcurate.recipe import Crop, Input, Recipe, load_recipe
 from stcurate.settings import Overrides, validated
 from stcurate.store import saved_work
 from stcurate.store.builds import BUILDS, Build, BuildInfo
+from stcurate.store.edits import EditsFile, read_edits_file
 
 Paths = Path | str | Sequence[Path | str]
 
@@ -45,6 +47,7 @@ def build(
     available: bool = False,
     inputs: Paths = (),
     against: Paths = (),
+    edits: Path | str | None = None,
     read_as: Mapping[str, str] | None = None,
     dry_run: bool = False,
     replace: bool = False,
@@ -63,9 +66,14 @@ def build(
         raise StcurateError("Say what to build: --recipe NAME (see `stcurate recipes`), or --from PATH.")
     resolved = load_recipe(recipe or "custom", overrides)
     resolved = _with_own_data(resolved, inputs, _as_list(against), read_as or {})
+    if edits is not None:
+        resolved = msgspec.structs.replace(resolved, edits=str(edits))
+    edits_file = read_edits_file(Path(resolved.edits)) if resolved.edits else None
     out = Path(out or BUILDS / (resolved.name if recipe else _name_after(inputs[0])))
     request = hashing.digest(
-        saved_work.package_digest(), ascii((resolved, Path.cwd(), raw.resolve(), only, available))
+        saved_work.package_digest(),
+        ascii((resolved, Path.cwd(), raw.resolve(), only, available)),
+        edits_file.edits if edits_file else None,
     )
 
     with _start_engine(engine, workers) as running:
@@ -75,17 +83,17 @@ def build(
             return Build(out, last)
         plan = make_plan(resolved, raw, only=only, available=available, dry_run=dry_run)
         if dry_run:
-            rows, info = _run_steps(resolved, plan, running, None)
+            rows, info = _run_steps(resolved, edits_file, plan, running, None)
             return Build(None, info, rows)
         with open_destination(out, resolved.name, plan.parts, replace=replace) as destination:
-            rows, info = _run_steps(resolved, plan, running, destination)
+            rows, info = _run_steps(resolved, edits_file, plan, running, destination)
             folders = unchanged.input_folders(resolved, raw, plan, rows)
             unchanged.save_snapshot(out, info, request, folders, started_ns, running)
         return Build(out, info)
 
 
 def _run_steps(
-    recipe: Recipe, plan: Plan, engine: Engine, destination: Destination | None
+    recipe: Recipe, edits_file: EditsFile | None, plan: Plan, engine: Engine, destination: Destination | None
 ) -> tuple[pd.DataFrame, BuildInfo]:
     """Pass the table through every step. A dry run has no destination, and skips those that need pixels."""
     cache = destination.cache if destination else None
@@ -93,9 +101,10 @@ def _run_steps(
 
     parts = plan.parts = detect(plan.parts, recipe.detect, engine, out)
     rows, part_infos = parse(parts)
+    edits = find_edits(rows, parts, edits_file)
     screen(rows, parts, recipe)
     remarks = [*plan.notes, *notes.benchmark_notes(rows, parts)]
-    crops = cut(rows, parts, recipe, engine, cache)
+    crops = cut(rows, parts, recipe, engine, cache, also=edits.need_crops(rows))
     pa.default_memory_pool().release_unused()  # or Arrow would hold on to the peak of parsing
     screen_sizes(rows, parts, recipe)
     remarks += [*notes.photo_size_notes(rows), *notes.match_notes(recipe.match), *photo_notes(rows)]
@@ -104,10 +113,13 @@ def _run_steps(
     if cache and recipe.match.duplicates:
         unite_crops(rows, parts, crops)
     split(rows, parts, recipe)
+    apply_edits(rows, parts, part_infos, edits, recipe, crops)
     if cache:
         _match_plain_crops(rows, parts, recipe, crops, engine, cache)
         remarks += cap_repeats(rows, recipe.detect)
     select(rows, parts, recipe)
+    reject(rows, edits)
+    rename_edited_benchmarks(rows, part_infos, edits)
     sets = number_samples(rows, crops if cache else None)
 
     info = BuildInfo(
@@ -119,7 +131,7 @@ def _run_steps(
         counts=count_rows(rows),
         left_out=plan.left_out,
         unguarded=plan.unguarded,
-        notes=remarks,
+        notes=[*remarks, *edits.notes],
         credits=notes.credits(parts),
         search_digest=saved_work.search_digest() if cache else "",
     )
@@ -137,7 +149,8 @@ def _match_plain_crops(
     if recipe.match.leaks and (recipe.crop.rectify or recipe.crop.margin):
         crops = cut(plain, parts, msgspec.structs.replace(recipe, crop=Crop()), engine, cache)
     match(plain, parts, recipe.match, crops, engine)
-    rows[["reason", "match"]] = plain[["reason", "match"]]
+    rows["reason"] = plain["reason"]
+    rows["match"] = plain["match"].mask(rows["keep"])
 
 
 def _as_list(values: Paths) -> list[str]:

@@ -17,7 +17,7 @@ from stcurate.pipeline.cache.crops import Cache, Crops
 from stcurate.pipeline.cache.packs import FAULTS
 from stcurate.pipeline.cut_worker import CutShard, cut_shard
 from stcurate.pipeline.parse import BOX
-from stcurate.pipeline.rows import by_part, drop, kept
+from stcurate.pipeline.rows import Mask, by_part, drop, kept
 from stcurate.pipeline.screen import quadrilaterals
 from stcurate.recipe import Crop, Recipe
 from stcurate.store import saved_work
@@ -54,14 +54,23 @@ class _DistinctCrops:
 
 
 def cut(
-    rows: pd.DataFrame, parts: Sequence[Part], recipe: Recipe, engine: Engine, cache: Cache | None
+    rows: pd.DataFrame,
+    parts: Sequence[Part],
+    recipe: Recipe,
+    engine: Engine,
+    cache: Cache | None,
+    also: Mask | None = None,
 ) -> Crops:
-    """Make the crops and add the column `slot`, a row's place among them. With no cache, only measure."""
+    """Make the crops of the kept rows and of those in `also`, and add the column `slot`.
+
+    With no cache, the crops are only measured.
+    """
+    needed = kept(rows) if also is None else kept(rows) | also
     settings = [Crop(format="png") if part.benchmark else recipe.crop for part in parts]
-    wanted = np.flatnonzero(kept(rows) & by_part(rows, [part.has_images for part in parts]))
+    wanted = np.flatnonzero(needed & by_part(rows, [part.has_images for part in parts]))
     images, _ = pd.factorize(hashing.mix(rows["file"].to_numpy(), rows["part"].to_numpy())[wanted])
     wanted = wanted[np.argsort(images, kind="stable")]
-    slots, keys = pd.factorize(_keys(rows, parts, settings)[wanted])
+    slots, keys = pd.factorize(_keys(rows, needed, parts, settings)[wanted])
     first = wanted[np.unique(slots, return_index=True)[1]]
     columns = ["image", "file", "part", "precut", *BOX, *(["polygon"] if recipe.crop.rectify else [])]
     distinct, crops = _DistinctCrops(rows[columns].iloc[first], parts, settings), Crops(np.asarray(keys))
@@ -73,7 +82,7 @@ def cut(
     slot = np.full(len(rows), -1, np.int32)
     slot[wanted] = slots
     rows["slot"] = slot
-    _note_results(rows, wanted, crops)
+    note_results(rows, crops)
     if cache:  # a dry run needs no photos
         outcomes = rows[["file", "image", "reason", "slot"]]
         for number, part in enumerate(parts):
@@ -81,7 +90,7 @@ def cut(
     return crops
 
 
-def _keys(rows: pd.DataFrame, parts: Sequence[Part], settings: list[Crop]) -> hashing.Hashes:
+def _keys(rows: pd.DataFrame, needed: Mask, parts: Sequence[Part], settings: list[Crop]) -> hashing.Hashes:
     """Hash all that shapes each row's crop, apart from the content of its image file."""
     code = saved_work.code_digest(cut_shard.__module__)
     origins = [hashing.number(code, bytes(p.root.resolve()), p.container, p.upright) for p in parts]
@@ -90,7 +99,7 @@ def _keys(rows: pd.DataFrame, parts: Sequence[Part], settings: list[Crop]) -> ha
     setting_hashes = by_part(rows, np.array([hashing.number(crop) for crop in settings], np.uint64))
     setting_hashes[~boxed] = 0  # a pre-cut crop is stored as it is
     keys = hashing.mix(keys, setting_hashes, *rows[BOX].to_numpy().T)
-    rectified = boxed & kept(rows) & by_part(rows, [crop.rectify for crop in settings])
+    rectified = boxed & needed & by_part(rows, [crop.rectify for crop in settings])
     if rectified.any():
         corner_bits = quadrilaterals(rows[rectified]).reshape(-1, 8).view(np.uint32)
         keys[rectified] = hashing.mix(keys[rectified], *corner_bits.T)
@@ -153,7 +162,9 @@ def _divide(distinct: _DistinctCrops, slots: Slots, engine: Engine) -> list[Slot
     return np.split(slots, starts[1:][np.diff(cost[starts] // size) > 0])
 
 
-def _note_results(rows: pd.DataFrame, wanted: Slots, crops: Crops) -> None:
+def note_results(rows: pd.DataFrame, crops: Crops) -> None:
+    """Give rows the sizes of their crops, and the reasons that only their images can show."""
+    wanted = np.flatnonzero(rows["slot"].to_numpy() >= 0)
     slots = rows["slot"].to_numpy()[wanted]
     faults = np.zeros(len(rows), np.uint32)
     faults[wanted] = crops.entries["fault"][slots]

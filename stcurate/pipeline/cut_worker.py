@@ -64,13 +64,16 @@ def _read_images(shard: CutShard, entries: Entries) -> Iterator[tuple[bytes, ran
     """Yield the bytes of each image that exists, with the positions of its crops. Record every stamp."""
     container = open_images(shard.root, shard.container)
     stamps: list[int] = []
+    digests: list[int] = []
     for name, same in groupby(shard.names):
         span = range(len(stamps), len(stamps) + len(list(same)))
         data, stamp = container.read(name)
         stamps += [stamp] * len(span)
+        digests += [xxh3_64_intdigest(data)] * len(span)
         if stamp != MISSING:
             yield data, span
     entries["stamp"] = stamps
+    entries["file_digest"] = digests
     entries["fault"][entries["stamp"] == MISSING] = _MISSING
 
 

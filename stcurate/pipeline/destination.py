@@ -14,6 +14,7 @@ from stcurate.pipeline.cache.packs import DamagedPackError
 from stcurate.report import build_report
 from stcurate.store import files, manifest, publish
 from stcurate.store.builds import BuildInfo, SetInfo, is_build, read_info
+from stcurate.store.edits import EDITED_SUFFIX
 from stcurate.store.lmdbs import DATA_FILE
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -31,7 +32,8 @@ class Destination:
         before = {stored.folder for stored in self.last_sets}
         after = {stored.folder for stored in sets}
         _refuse_existing(self.folder, [folder / DATA_FILE for folder in sorted(after - before)])
-        lost = sorted(folder.as_posix() for folder in before - after)
+        staying = {_unedited(folder) for folder in after}  # edits may rename a benchmark, or name it back
+        lost = sorted(folder.as_posix() for folder in before if _unedited(folder) not in staying)
         if lost and not self.replace:
             raise _needs_replace(self.folder, f"sets that this build lacks ({', '.join(lost)})")
 
@@ -57,6 +59,10 @@ def open_destination(
         except DamagedPackError:
             cache.clear()
             raise
+
+
+def _unedited(folder: Path) -> str:
+    return folder.as_posix().removesuffix(EDITED_SUFFIX)
 
 
 def _refuse_inside_inputs(out: Path, parts: Sequence[Part]) -> None:

@@ -18,6 +18,7 @@ from stcurate.formats.records import Part, Record
 from stcurate.limits import MAX_LABEL_CHARS
 from stcurate.pipeline import geometry
 from stcurate.store.builds import PartInfo
+from stcurate.store.edits import ACTIONS
 from stcurate.store.manifest import REASONS, SCHEMA, SPLITS
 
 BOX = ["left", "top", "right", "bottom"]
@@ -49,6 +50,9 @@ def parse(parts: Sequence[Part]) -> tuple[pd.DataFrame, list[PartInfo]]:
     for column, names in (("source", None), ("set", None), ("split", SPLITS)):
         of_parts = pd.Categorical([getattr(part, column) for part in parts], names)
         rows[column] = of_parts[rows["part"].to_numpy()]
+    rows["edit"] = pd.Categorical.from_codes(np.full(len(rows), -1, np.int8), pd.Index(ACTIONS))
+    rows["original_label"] = pd.array(pa.nulls(len(rows), _TEXT), "str")
+    rows["keep"] = False
     _number_repeated_ids(rows)
     return rows, infos
 

@@ -9,6 +9,7 @@ Its columns are the manifest's (`store/manifest.py`) and these working ones, whi
 | `precut` | parse | The image is the crop itself, so the row has no outline |
 | `left`, `top`, `right`, `bottom` | parse | The outline's box; all 0 for a pre-cut crop |
 | `photo_width`, `photo_height` | parse | The size of photo that the outline assumes; 0 if none is stated |
+| `keep` | edit | An edit overrules the rules and matches for this row |
 | `slot` | cut | The row's position in `Crops.entries`; -1 if it was dropped before `cut` |
 
 Until `number_samples`, `width` and `height` are 0 where they are not known.
@@ -22,6 +23,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 Mask = NDArray[np.bool_]
+
+# The reasons that a `keep` edit overrules. The others say that there is no crop, or no label, to keep.
+OVERRULED = (
+    *("not_in_variant", "dont_care", "charset", "too_long", "vertical", "too_small", "photo_size"),
+    *("low_score", "upside_down", "low_confidence", "too_short", "repeated_text"),
+    *("leak", "near_copy", "shared_photo", "duplicate", "label_conflict"),
+)
 
 
 def kept(rows: pd.DataFrame) -> Mask:
@@ -37,5 +45,8 @@ def by_part(rows: pd.DataFrame, values: Sequence[Any] | NDArray[Any]) -> NDArray
 
 def drop(rows: pd.DataFrame, hit: "Mask | pd.Series[bool]", reason: str) -> None:
     """Give `reason` to the rows hit. The first reason that a row gets stands."""
-    if (new := np.asarray(hit, dtype=bool) & kept(rows)).any():
+    new = np.asarray(hit, dtype=bool) & kept(rows)
+    if reason in OVERRULED:
+        new &= ~rows["keep"].to_numpy()
+    if new.any():
         rows.loc[new, "reason"] = reason

@@ -23,12 +23,12 @@ def screen(rows: pd.DataFrame, parts: Sequence[Part], recipe: Recipe) -> None:
     public_benchmark = by_part(rows, [part.promised is not None for part in parts])
     labels = rows["label"] = rows["label"].where(public_benchmark, rows["label"].str.strip())
     outside, marked = np.zeros((2, len(rows)), bool)
-    bounds = np.searchsorted(rows["part"], range(len(parts) + 1))
-    for part, start, stop in zip(parts, bounds, bounds[1:], strict=False):
+    for number, part in enumerate(parts):
+        members = rows["part"].to_numpy() == number
         if part.variant:
-            outside[start:stop] = ~labels[start:stop].str.fullmatch(part.variant)
+            outside[members] = ~labels[members].str.fullmatch(part.variant)
         if part.dont_care and not part.promised:
-            marked[start:stop] = labels[start:stop].str.contains(part.dont_care)
+            marked[members] = labels[members].str.contains(part.dont_care)
     drop(rows, outside, "not_in_variant")
     drop(rows, marked, "dont_care")
     drop(rows, ~public_benchmark & (labels == ""), "empty_label")

@@ -31,6 +31,8 @@ SCHEMA = pa.schema(
         ("confidence", pa.float32()),
         ("part", pa.int32()),  # position in build.json's `parts`, which says where `image` is
         ("digest", pa.uint64()),  # XXH3-64 of the encoded crop; null where none was cut
+        ("edit", pa.string()),  # the action of the edit that names the row
+        ("original_label", pa.string()),  # null unless an edit has changed the label
     ]
 )
 
@@ -61,6 +63,7 @@ REASONS = {
     "shared_photo": "its photo gives words to a more protected split",
     "duplicate": "the same pixels as another crop in its split",
     "repeated_text": "a detected text that has reached the recipe's cap",
+    "rejected": "dropped by an edit",
     "not_selected": "sound, but left out by the recipe's selection or by --only",
 }
 
@@ -70,7 +73,7 @@ _NULLABLE = {pa.int32(): pd.Int32Dtype(), pa.int64(): pd.Int64Dtype(), pa.uint64
 
 def write(rows: pd.DataFrame, path: Path) -> None:
     """Write the schema's columns, in groups small enough to read one for a page of rows."""
-    repeated = ["source", "set", "split", "reason", "part"]
+    repeated = ["source", "set", "split", "reason", "part", "edit"]
     with pq.ParquetWriter(path, SCHEMA, compression="zstd", use_dictionary=repeated) as writer:
         for start in range(0, len(rows), _ROW_GROUP):
             group = rows.iloc[start : start + _ROW_GROUP]

@@ -23,6 +23,7 @@ ENTRY = np.dtype(
     [
         ("key", "<u8"),  # of the image's path, the box, the settings and the code that cuts
         ("stamp", "<u8"),  # of the image file when it was read
+        ("file_digest", "<u8"),  # of the bytes of the image file
         ("digest", "<u8"),  # of the encoded crop
         ("offset", "<u8"),  # in the .bin file; in an LMDB, the index
         ("length", "<u4"),

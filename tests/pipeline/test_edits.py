@@ -1,0 +1,151 @@
+"""What an edits file does to a build."""
+
+import pytest
+from PIL import Image
+from support import read_manifest, read_sets
+
+import stcurate
+from stcurate.pipeline import cut
+
+OUTCOME = ["split", "set", "label", "reason"]
+
+
+@pytest.fixture
+def edits(tmp_path):
+    """Write an edits file from rows of cells, and return the option that names it."""
+
+    def write(*rows):
+        lines = ["id\taction\tlabel\twas", *("\t".join(row) for row in rows)]
+        (tmp_path / "edits.tsv").write_text("\n".join(lines) + "\n", encoding="utf-8")
+        return "--edits", tmp_path / "edits.tsv"
+
+    return write
+
+
+def table(out):
+    return read_manifest(out).set_index("id")
+
+
+def first(rows, query):
+    return rows.query(query).index[0]
+
+
+def changed(before, after):
+    differs = before[OUTCOME].fillna("") != after[OUTCOME].fillna("")
+    return set(before.index[differs.any(axis=1)])
+
+
+def test_a_relabel_a_drop_and_a_keep_change_just_those_and_cut_nothing(
+    cli, build, raw, out, edits, tmp_path, monkeypatch
+):
+    build()
+    build("--out", tmp_path / "before")
+    before = table(out)
+    relabelled = first(before, "split == 'val' and reason.isna()")
+    dropped = first(before, "split == 'train' and source == 'svt' and reason.isna()")
+    kept = first(before, "reason == 'duplicate' or reason == 'leak'")
+    monkeypatch.setattr(cut, "CutShard", None)
+    was = before.label[relabelled]
+    build(*edits((relabelled, "relabel", "Mended", was), (dropped, "drop"), (kept, "keep")))
+
+    after = table(out)
+    assert changed(before, after) == {relabelled, dropped, kept}
+    assert after.loc[relabelled, ["split", "label", "original_label"]].tolist() == ["val", "Mended", was]
+    assert after.original_label.count() == 1
+    assert after.reason[dropped] == "rejected"
+    assert after.loc[kept, ["reason", "match"]].isna().all()
+    assert after.edit.dropna().to_dict() == {relabelled: "relabel", dropped: "drop", kept: "keep"}
+    row = after.loc[relabelled]
+    assert read_sets(out)[f"val/{row['set']}"][int(row["index"]) - 1][1] == "Mended"
+    difference = stcurate.diff(tmp_path / "before", out)
+    assert {change.id for change in difference.changes} == {relabelled, dropped, kept}
+
+
+def test_a_new_label_meets_the_rules_and_moves_no_other_sample(build, out, edits):
+    build("--set", "rules.max_length=6")
+    before = table(out)
+    in_val = set(before.query("split == 'val' and source == 'svt'").image)
+    long = before.query("reason == 'too_long' and source == 'svt'")
+    mended, kept = long[long.image.isin(in_val)].index[0], long[~long.image.isin(in_val)].index[0]
+    spoilt = first(before, "split == 'val' and reason.isna()")
+    options = edits((mended, "relabel", "short"), (kept, "keep"), (spoilt, "relabel", "far too long"))
+    assert f"dropped all the same, such as {spoilt}" in build("--set", "rules.max_length=6", *options).out
+
+    after = table(out)
+    assert changed(before, after) == {mended, kept, spoilt}
+    assert after.loc[[mended, kept], "reason"].isna().all()
+    assert after.loc[[mended, kept], "split"].tolist() == ["val", "train"]  # each goes with its photo
+    assert after.loc[spoilt, ["split", "reason"]].tolist() == ["val", "too_long"]
+
+
+def test_dropping_a_sample_does_not_bring_back_its_copy(build, out, edits):
+    build()
+    before = table(out)
+    original = before.match[first(before, "reason == 'duplicate'")]
+    build(*edits((original, "drop")))
+    assert changed(before, table(out)) == {original}
+
+
+def test_a_changed_edits_file_is_noticed_and_an_empty_one_changes_nothing(build, out, edits):
+    build()
+    before, sets = table(out), read_sets(out)
+    sample = first(before, "split == 'train' and reason.isna()")
+    build(*edits((sample, "relabel", "one")))
+    build(*edits((sample, "relabel", "two")))
+    assert table(out).label[sample] == "two"
+    build(*edits())
+    assert read_sets(out) == sets
+
+
+def test_an_edited_benchmark_gets_another_name_and_a_confirmed_one_does_not(build, out, edits):
+    build()
+    before = table(out)
+    sample = first(before, "set == 'cute80-288'")
+    build(*edits((sample, "relabel", before.label[sample])))
+    assert changed(before, table(out)) == set()
+    for edit in [(sample, "relabel", "Other"), (sample, "drop")]:
+        assert "written as cute80-288-edited" in build(*edits(edit)).out
+        assert {name for name in read_sets(out) if "cute80" in name} == {"test/cute80-288-edited"}
+        assert list(table(out).index) == list(before.index)
+    build()
+    assert {name for name in read_sets(out) if "cute80" in name} == {"test/cute80-288"}
+
+
+def test_an_edit_that_no_longer_fits_stops_the_build(build, out, edits):
+    build()
+    before, sets = table(out), read_sets(out)
+    sample = first(before, "split == 'train' and source == 'svt'")
+    message = build(*edits((sample, "relabel", "new", "another")), code=2).err
+    assert "edits.tsv:2" in message
+    assert repr(before.label[sample]) in message
+    for wrong in (sample + "0", sample.replace("svt/", "SVT/"), sample.replace("/", "\\")):
+        assert f"Did you mean '{sample}'" in build(*edits((wrong, "drop")), code=2).err
+    assert "no sample has the id" in build(*edits(("cute80/no.jpg@cute80-288", "drop")), code=2).err
+    assert read_sets(out) == sets
+
+
+def test_edits_of_data_that_is_not_built_are_counted(build, edits):
+    options = edits(("iiit5k/train/1.png", "drop"), ("ic13/word_1.png@ic13-857", "drop"))
+    assert "2 edits were not applied" in build(*options).out
+
+
+def test_a_recipe_names_its_edits_beside_itself(build, out, edits, tmp_path):
+    build()
+    sample = first(table(out), "split == 'train' and reason.isna()")
+    edits((sample, "drop"))
+    (tmp_path / "mine.toml").write_text('extends = "real-l"\nedits = "edits.tsv"\n')
+    assert "rejected" in build("--dry-run", recipe=tmp_path / "mine.toml").out
+    build("--replace", recipe=tmp_path / "mine.toml")
+    assert table(out).reason[sample] == "rejected"
+
+
+def test_an_unlabeled_crop_that_is_given_a_label_is_trained_on(cli, out, edits, tmp_path):
+    (tmp_path / "meters").mkdir()
+    for number in range(3):
+        Image.effect_noise((60, 20), 50).save(tmp_path / f"meters/{number}.png")
+    options = edits(("meters/1.png", "relabel", "00417"))
+    cli("build", "--from", tmp_path / "meters", "--format", "crops", "--out", out, *options)
+    labels = {name: [label for _, label in samples] for name, samples in read_sets(out).items()}
+    assert labels == {"train/meters": ["00417"], "unlabeled/meters": [None, None]}
+    cli("stats", out)
+    cli("check", out)
