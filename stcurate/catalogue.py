@@ -58,11 +58,15 @@ class Source(Settings, frozen=True, kw_only=True):
     licence: str
     commercial: bool | None = None  # whether the stated terms allow commercial use; None when unstated
     account: bool = False
+    by_hand: str = ""  # what to tell a user who has to download it, beyond its page and its files
     bibtex: str
     parts: tuple[Literal["train", "val", "test", "unlabeled"], ...] = ()  # besides its benchmarks
+    optional_parts: tuple[Literal["val", "test"], ...] = ()  # built when on disk, and not asked for otherwise
     benchmarks: tuple[Benchmark, ...] = ()
+    contains: tuple[str, ...] = ()  # sources whose images it holds, perhaps those of their test sets too
+    shares_photos: tuple[str, ...] = ()  # sources that draw on the same collection of photos
     dont_care: str = ""  # labels in which this pattern occurs are don't-care
-    exif: Literal["stored", "upright"]  # the frame that outlines are drawn in
+    exif: Literal["stored", "upright", "unknown"]  # the frame of its outlines; "unknown" lets them decide
     published: Published = Published()
     downloads: tuple[Download, ...] = ()
 
@@ -71,7 +75,8 @@ class Source(Settings, frozen=True, kw_only=True):
         """Say whether `fetch` can download the source alone, or what its user has to do."""
         if self.account:
             return "account"
-        return "direct" if all(entry.url or entry.optional for entry in self.downloads) else "by hand"
+        needed = [entry for entry in self.downloads if not entry.optional]
+        return "direct" if needed and all(entry.url for entry in needed) else "by hand"
 
 
 @cache
@@ -86,6 +91,24 @@ def source(name: str, where: str = "") -> Source:
     if name not in catalogue():
         raise unknown("source", name, catalogue(), where)
     return catalogue()[name]
+
+
+def contained_in(name: str) -> list[str]:
+    """List the sources whose images this one holds, directly or by way of another that it holds."""
+    inner = source(name).contains
+    return list(dict.fromkeys([*inner, *(deeper for other in inner for deeper in contained_in(other))]))
+
+
+def overlaps(name: str) -> dict[str, list[str]]:
+    """Return the sources that have images in common with this one, by how they are related."""
+    others = catalogue().values()
+    sharing = [other.name for other in others if name in other.shares_photos]
+    found = {
+        "contains": contained_in(name),
+        "is in": [other.name for other in others if name in contained_in(other.name)],
+        "shares photos with": [*source(name).shares_photos, *sharing],
+    }
+    return {relation: names for relation, names in found.items() if names}
 
 
 def benchmark(name: str, where: str = "") -> tuple[Source, Benchmark]:

@@ -34,6 +34,12 @@ class Decoded(NamedTuple):
     portable: bool  # every trainer, with Pillow or OpenCV, gets these pixels from the same bytes
 
 
+class Header(NamedTuple):
+    stored_size: tuple[int, int]
+    upright_size: tuple[int, int]
+    turned: bool  # its EXIF orientation turns or mirrors it
+
+
 def decode(data: bytes, *, upright: bool = True, grey: bool = False) -> Decoded:
     """Decode an image, on a background where it is transparent. `upright` applies its EXIF turn."""
     pixels = _plain_jpeg(data, grey) if data[:2] == b"\xff\xd8" else None
@@ -59,8 +65,15 @@ def from_pillow(image: Image.Image, *, grey: bool = False) -> Pixels:
 
 def size(data: bytes, *, upright: bool = True) -> tuple[int, int]:
     """Read width and height from the header alone."""
+    header = read_header(data)
+    return header.upright_size if upright else header.stored_size
+
+
+def read_header(data: bytes | io.BufferedReader) -> Header:
+    """Read an image's sizes. Of an open file, no more than its header is read."""
     with _opened(data) as image:
-        return (image.height, image.width) if upright and _orientation(image) > 4 else image.size
+        turn = _orientation(image)
+        return Header(image.size, (image.height, image.width) if turn > 4 else image.size, turn != 1)
 
 
 def encode_jpeg(pixels: Pixels, quality: int) -> bytes:
@@ -110,10 +123,12 @@ def _check_size(width: int, height: int) -> None:
 
 
 @contextmanager
-def _opened(data: bytes) -> Iterator[Image.Image]:
+def _opened(data: bytes | io.BufferedReader) -> Iterator[Image.Image]:
     try:
         with warnings.catch_warnings(action="ignore"):  # of large images and odd metadata
-            image = Image.open(io.BytesIO(data), formats=FORMATS)
+            image = Image.open(
+                data if isinstance(data, io.BufferedReader) else io.BytesIO(data), formats=FORMATS
+            )
             _check_size(*image.size)
             yield image
     except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:

@@ -31,6 +31,8 @@ class Split(Settings, frozen=True, kw_only=True):
     hold_out_test: tuple[str, ...] = ()  # sources that also give a test set
     train_only: tuple[str, ...] = ()  # sources whose every part is for training
     val_only: tuple[str, ...] = ()  # sources that give nothing but their validation set
+    # The split of a whole part, where it is not the official one, as in `{ uber = { val = "train" } }`.
+    use_as: dict[str, dict[str, Literal["train", "val", "test"]]] = {}  # noqa: RUF012
 
 
 class Select(Settings, frozen=True, kw_only=True):
@@ -151,6 +153,7 @@ def _check_names(recipe: Recipe, where: str) -> None:
         "split.hold_out_test": recipe.split.hold_out_test,
         "split.train_only": recipe.split.train_only,
         "split.val_only": recipe.split.val_only,
+        "split.use_as": tuple(recipe.split.use_as),
         "match.only": [name for source, others in recipe.match.only.items() for name in (source, *others)],
     }
     for key, names in named.items():
@@ -161,6 +164,14 @@ def _check_names(recipe: Recipe, where: str) -> None:
             raise StcurateError(
                 f"{where}: sources: '{name}' is only a test set. "
                 f"Name '{entry.benchmarks[0].name}' under `benchmarks`."
+            )
+    for name, splits in recipe.split.use_as.items():
+        entry = catalogue.source(name)
+        labeled = [part for part in entry.parts + entry.optional_parts if part != "unlabeled"]
+        for part in splits.keys() - labeled:
+            raise StcurateError(
+                f"{where}: split.use_as: {name} has no labeled part '{part}'. "
+                f"It has: {', '.join(labeled) or 'none'}."
             )
     for name in recipe.benchmarks:
         catalogue.benchmark(name, f"{where}: benchmarks")

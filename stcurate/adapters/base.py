@@ -8,6 +8,7 @@ never filters and never opens an image.
 from collections.abc import Iterable, Iterator
 from importlib import import_module
 from itertools import chain, islice
+from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
@@ -15,10 +16,10 @@ import msgspec
 
 from stcurate.errors import Absent
 from stcurate.formats.records import Annotations, Record
-from stcurate.store.containers import MISSING, Images
+from stcurate.store.containers import MISSING, Container, Images
 from stcurate.store.folder import Folder
 
-__all__ = ["Absent", "Annotations", "Record", "adapter_of", "look_for_images", "read_part"]
+__all__ = ["Absent", "Annotations", "Record", "adapter_of", "look_for_images", "place_of_images", "read_part"]
 
 _BATCH = 1024  # annotations whose images are looked for at a time
 
@@ -36,6 +37,11 @@ def adapter_of(source: str) -> ModuleType:
 def read_part(folder: Folder, source: str, part: str) -> Annotations:
     annotations: Annotations = adapter_of(source).read(folder, part)
     return annotations
+
+
+def place_of_images(folder: Folder, annotations: Annotations) -> tuple[Path, Container]:
+    """Return the root that the records' images are named from, and what kind of container it is."""
+    return (annotations.lmdb, "lmdb") if annotations.lmdb else (folder.root, "files")
 
 
 def look_for_images(records: Iterable[Record], images: Images) -> ImageSearch:

@@ -76,16 +76,26 @@ def _print_sources(found: list["stcurate.SourceStatus"], raw: Path) -> None:
 
 
 def _print_source(status: "stcurate.SourceStatus") -> None:
+    from stcurate import catalogue
+
     source = status.source
     heading(f"{source.name}: {source.title} ({source.year})")
     print(f"On disk  {status.state}" + (f": {printable(_gaps(status))}" if status.state == "partial" else ""))
     print(f"Page     {source.page}" + (" (needs an account)" if source.account else ""))
-    print(f"Terms    {source.licence}\n")
+    if source.by_hand:
+        print(f"Get it   {source.by_hand}")
+    print(f"Terms    {source.licence}")
+    if source.benchmarks:
+        print(f"Tests    {', '.join(benchmark.name for benchmark in source.benchmarks)}")
+    for relation, others in catalogue.overlaps(source.name).items():
+        print(f"Overlap  {relation} {', '.join(others)}")
     rows = []
     for entry in source.downloads:
         name = f"{entry.file} (optional)" if entry.optional else entry.file
         rows.append([name, _size([entry.bytes]), " ".join(entry.checksums), entry.url])
-    print_table(["file", "size", "checksum", "link"], rows, left=4)
+    if rows:
+        print()
+        print_table(["file", "size", "checksum", "link"], rows, left=4)
     print(f"\n{source.bibtex}")
 
 

@@ -5,10 +5,10 @@ from pathlib import Path
 from random import Random
 
 from stcurate import progress
-from stcurate.drawn import classic, large, scenes, unlabeled
+from stcurate.drawn import classic, large, recent, scenes, unlabeled
 from stcurate.drawn.source_writer import SourceWriter
 
-LAYOUTS = classic.LAYOUTS | scenes.LAYOUTS | large.LAYOUTS | unlabeled.LAYOUTS
+LAYOUTS = classic.LAYOUTS | scenes.LAYOUTS | large.LAYOUTS | recent.LAYOUTS | unlabeled.LAYOUTS
 
 
 def draw_corpus(

@@ -90,7 +90,8 @@ class SourceFetcher:
 
     def _report_gaps(self, by_hand: list[Download]) -> None:
         gaps = self._gaps()
-        if gaps and by_hand:
+        nothing_to_download = not self.source.downloads and not self.notes
+        if gaps and (by_hand or nothing_to_download):
             self._ask_for(by_hand)
         elif gaps and not self.faults:
             self.faults += [f"Its {part} part is not whole: {why}" for part, why in gaps.items()]
@@ -196,7 +197,7 @@ class SourceFetcher:
 
     def _ask_for(self, files: list[Download]) -> None:
         how = "needs a free account" if self.source.account else "has no direct links"
-        self.faults.append(f"{self.source.page} {how}. Download from there:")
+        self.faults.append(f"{self.source.page} {how}. {self.source.by_hand or 'Download from there:'}")
         self.faults += [f"  {entry.file}" for entry in files]
         self.faults.append(
             f"Put the files in {self.root.resolve()}, and run this again to verify and unpack them."

@@ -7,11 +7,11 @@ from typing import Literal
 import msgspec
 
 from stcurate import catalogue
-from stcurate.adapters.base import adapter_of, look_for_images, read_part
+from stcurate.adapters.base import adapter_of, look_for_images, place_of_images, read_part
 from stcurate.catalogue import Source
 from stcurate.errors import Absent, AnnotationError
 from stcurate.recipe import Recipe, bundled_recipes, load_recipe
-from stcurate.store.containers import Files
+from stcurate.store.containers import open_images
 from stcurate.store.folder import ARCHIVES, Folder
 
 
@@ -67,5 +67,6 @@ def _most_images_exist(folder: Folder, source: Source, part: str) -> bool:
     adapter = adapter_of(source.name)
     if hasattr(adapter, "has_images"):  # a short cut, where even the first label is slow to reach
         return bool(adapter.has_images(folder))
-    search = look_for_images(read_part(folder, source.name, part).records, Files(folder.root))
+    annotations = read_part(folder, source.name, part)
+    search = look_for_images(annotations.records, open_images(*place_of_images(folder, annotations)))
     return 2 * search.found > search.looked_for

@@ -132,7 +132,7 @@ def _version(response: httpx2.Response) -> str:
 
 
 def verify(file: Path, entry: Download) -> None:
-    """Refuse a file that is empty, is a web page, fails its checksum or is JSON that was cut short."""
+    """Refuse a file that is empty, is a web page, matches no checksum or is JSON that was cut short."""
     hashes = {name: hashlib.new(name, usedforsecurity=False) for name in entry.checksums}
     with file.open("rb") as stream:
         start = stream.read(1024)
@@ -147,9 +147,11 @@ def verify(file: Path, entry: Download) -> None:
                     for digest in hashes.values():
                         digest.update(block)
                     advance(len(block) // MB)
-    for name, expected in entry.checksums.items():
-        if (found := hashes[name].hexdigest()) != expected:
-            raise BadFileError(f"Its {name} checksum is {found}, and should be {expected}.")
+    # Two checksums may be those of two published copies, so one that matches is enough.
+    found = {name: digest.hexdigest() for name, digest in hashes.items()}
+    if found and found.items().isdisjoint(entry.checksums.items()):
+        name, expected = entry.checksums.popitem()
+        raise BadFileError(f"Its {name} checksum is {found[name]}, and should be {expected}.")
     if entry.file.endswith(".json") and not hashes:
         try:
             read_json(file, msgspec.Raw)

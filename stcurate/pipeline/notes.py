@@ -47,6 +47,17 @@ def match_notes(rules: Match) -> Iterator[str]:
         yield f"Of the public benchmarks, this recipe looks only for leaks {pairs}."
 
 
+def overlap_notes(parts: Sequence[Part]) -> Iterator[str]:
+    """Name the test sets that a training source is known to hold, and that the build does not guard."""
+    public = [part for part in parts if not part.own]
+    guarded = {part.source for part in public if part.split == "test"}
+    for name in dict.fromkeys(part.source for part in public if part.split == "train" and part.written):
+        inner = (catalogue.source(other) for other in catalogue.contained_in(name))
+        exposed = [s.name for s in inner if "test" in s.parts + s.optional_parts and s.name not in guarded]
+        if exposed:
+            yield f"{name} may hold test images of {', '.join(exposed)}, which this build does not guard."
+
+
 def credits(parts: Sequence[Part]) -> dict[str, Credit]:
     sources = (catalogue.source(part.source) for part in parts if part.written and not part.own)
     return {s.name: Credit(title=s.title, page=s.page, licence=s.licence, bibtex=s.bibtex) for s in sources}

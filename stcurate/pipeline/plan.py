@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stcurate import catalogue
-from stcurate.adapters.base import look_for_images, read_part
+from stcurate.adapters.base import look_for_images, place_of_images, read_part
 from stcurate.catalogue import Benchmark, Source
 from stcurate.errors import Absent, AnnotationError, MissingDataError, StcurateError, unknown
 from stcurate.formats.records import Part
+from stcurate.pipeline.frames import with_frames_decided
+from stcurate.pipeline.notes import overlap_notes
 from stcurate.recipe import Recipe
 from stcurate.store.builds import LeftOut
 from stcurate.store.containers import open_images
@@ -22,12 +24,15 @@ class Plan:
     left_out: list[LeftOut] = field(default_factory=list)
     unguarded: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    also_read: list[Path] = field(default_factory=list)  # folders in which an optional part was not found
 
 
 class _WantedPart(NamedTuple):
     source: Source
     part: str
     variant: Benchmark | None = None
+    optional: bool = False  # left out without an error if it is not on disk
+    written: bool = True  # or else only guarded
 
 
 def make_plan(recipe: Recipe, raw: Path, *, only: Sequence[str], available: bool, dry_run: bool) -> Plan:
@@ -42,10 +47,10 @@ def make_plan(recipe: Recipe, raw: Path, *, only: Sequence[str], available: bool
     guarded = _guarded_sources(recipe, chosen, names)
 
     required = {want.source.name for want in wanted if want.variant and not want.variant.optional}
+    wanted = [want for want in wanted if _is_read(want, chosen, guarded)]
+    wanted += _originals(wanted, recipe)
     folders = {want.source.name: Folder(raw / want.source.name) for want in wanted}
-    for source, name, variant in wanted:
-        if source.name not in chosen and not (variant and source.name in guarded):
-            continue
+    for source, name, variant, optional, written in wanted:
         try:
             part = _public_part(recipe, folders[source.name], source, name, variant)
             if not _any_image_exists(part):
@@ -53,8 +58,13 @@ def make_plan(recipe: Recipe, raw: Path, *, only: Sequence[str], available: bool
                     raise Absent("labels, but none of their images")
                 part.has_images = False
                 plan.notes.append(f"{part.title}: none of its images is on disk, so a build would lack it.")
-            plan.parts.append(part)
+            if not written:
+                part.written = ()
+            plan.parts += with_frames_decided(part, plan.notes) if source.exif == "unknown" else [part]
         except Absent as absent:
+            if optional:
+                plan.also_read.append(raw / source.name)
+                continue
             if variant and variant.optional and source.name in required:  # a subset of what is guarded
                 continue
             why = str(absent) if (raw / source.name).is_dir() else "not downloaded"
@@ -76,6 +86,7 @@ def make_plan(recipe: Recipe, raw: Path, *, only: Sequence[str], available: bool
         missing = plan.left_out
     if missing:
         raise MissingDataError(_missing_message(missing, folders, raw, excusable=empty != chosen))
+    plan.notes += overlap_notes(plan.parts)
     return plan
 
 
@@ -94,10 +105,36 @@ def _wanted_parts(recipe: Recipe) -> Iterator[_WantedPart]:
         parts = source.parts
         if _only_validates(recipe, source):
             parts = ("val",) if "val" in parts else tuple(part for part in parts if part == "train")
-        yield from (_WantedPart(source, part) for part in parts)
+        else:
+            parts += source.optional_parts
+        yield from (_WantedPart(source, part, optional=part in source.optional_parts) for part in parts)
     for name in dict.fromkeys(recipe.benchmarks):
         source, variant = catalogue.benchmark(name)
         yield _WantedPart(source, variant.part, variant)
+
+
+def _is_read(want: _WantedPart, chosen: set[str], guarded: set[str]) -> bool:
+    """Tell whether a part is read under `--only`: to be written, or to be guarded."""
+    name = want.source.name
+    if name in chosen:
+        return True
+    public = chosen & catalogue.catalogue().keys()
+    is_in_chosen = any(name in catalogue.contained_in(other) for other in public)
+    return name in guarded and bool(want.variant or (want.part == "test" and is_in_chosen))
+
+
+def _originals(wanted: list[_WantedPart], recipe: Recipe) -> list[_WantedPart]:
+    """List the benchmarks that a wanted one was made from. A copy of an original is a leak into both."""
+    if not recipe.match.finds_all_leaks:
+        return []
+    altered = dict.fromkeys(want.source.name for want in wanted if want.variant)
+    sources = [catalogue.source(name) for outer in altered for name in catalogue.contained_in(outer)]
+    return [
+        _WantedPart(source, benchmark.part, benchmark, optional=True, written=False)
+        for source in sources
+        for benchmark in source.benchmarks[:1]  # the first variant holds the others
+        if benchmark.name not in recipe.benchmarks
+    ]
 
 
 def _only_validates(recipe: Recipe, source: Source) -> bool:
@@ -115,18 +152,23 @@ def _guarded_sources(recipe: Recipe, chosen: set[str], names: set[str]) -> set[s
 def _public_part(
     recipe: Recipe, folder: Folder, source: Source, name: str, variant: Benchmark | None
 ) -> Part:
+    annotations = read_part(folder, source.name, name)
+    root, container = place_of_images(folder, annotations)
     part = Part(
         source=source.name,
         name=name,
         split=name,
         set=source.name,
-        root=folder.root,
-        annotations=read_part(folder, source.name, name),
+        root=root,
+        container=container,
+        annotations=annotations,
         upright=source.exif == "upright",
         dont_care=source.dont_care,
     )
     if variant:
         return replace(part, split="test", set=variant.name, benchmark=True, variant=variant.labels)
+    if split := recipe.split.use_as.get(source.name, {}).get(name):
+        return replace(part, split=split)
     if source.name in recipe.split.train_only:
         return replace(part, split="train")
     if name == "train":

@@ -80,6 +80,15 @@ class Folder:
             raise Absent(f"no {pattern.replace('|', ' or ')}")
         return found
 
+    def subfolder(self, pattern: str, default: Path | None = None) -> Path:
+        """Return the shallowest folder with a matching name, or else `default`, or else raise `Absent`."""
+        for folder in self._walk():
+            for name in filter(_matcher(pattern).match, self._listing(folder).subfolders):
+                return folder / name
+        if default is None:
+            raise Absent(f"no {pattern} folder")
+        return default
+
     def _walk(self) -> Iterator[Path]:
         waiting, seen = deque([(self.root, 0)]), set()
         while waiting:

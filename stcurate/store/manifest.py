@@ -49,6 +49,7 @@ REASONS = {
     "low_confidence": "the recogniser is less sure of its text than the recipe asks",
     "too_short": "a detected word of too few letters and digits",
     "no_labels": "an image for which the source has no labels",
+    "exif_frame": "a photo with an EXIF turn, whose outlines do not show which way up they were drawn",
     "dont_care": "marked as illegible or to be ignored",
     "empty_label": "no text",
     "charset": "characters outside the recipe's set",

@@ -6,16 +6,16 @@ from random import Random
 import pytest
 
 from stcurate.catalogue import catalogue
-from stcurate.drawn import classic, scenes
+from stcurate.drawn import classic, recent, scenes
 from stcurate.drawn.corpus import LAYOUTS
 from stcurate.drawn.source_writer import SourceWriter
 
-OTHER_RELEASES = classic.OTHER_RELEASES | scenes.OTHER_RELEASES
+OTHER_RELEASES = classic.OTHER_RELEASES | scenes.OTHER_RELEASES | recent.OTHER_RELEASES
 
 
 @pytest.fixture
 def draw(tmp_path):
-    """Draw a source in `tmp_path/raw`; `name-scenes` is its second release."""
+    """Draw a source in `tmp_path/raw`. A name such as `art-scenes` means its second release."""
 
     def draw(release, words=12):
         name, _, other = release.partition("-")

@@ -44,6 +44,13 @@ RELEASES = {
     "textocr": ([*AWKWARD, *ODD_OUTLINES, "No."], {"dont_care": 2}),
     "mjsynth": ([], {"image_unreadable": 1}),
     "synthtext": (["Alone", "Lines:", "(and", "don't", "I"], {}),
+    "totaltext": ([*AWKWARD, *ODD_OUTLINES, "Joe's", ","], {"dont_care": 2}),
+    "totaltext-matlab": ([*AWKWARD, *ODD_OUTLINES, "Joe's", ","], {"dont_care": 2}),
+    "ctw1500": ([*AWKWARD, "Fish, Chips"], {"dont_care": 2}),
+    "hiertext": (AWKWARD + ODD_OUTLINES, {"dont_care": 3}),
+    "wordart": (AWKWARD, {}),
+    "ost": ([], {}),
+    "union14m": ([*AWKWARD, "OPEN ALL DAY"], {}),
 }
 UNMATCHED = "--set", "match.duplicates=false", "--set", "match.leaks=false"
 SAME = 9  # grey levels; JPEG and GIF stay below, and any other patch lies far above
@@ -237,7 +244,9 @@ def test_every_catalogue_entry_is_complete():
         assert callable(import_module(f"stcurate.adapters.{name}").read)
         assert source.bibtex.startswith("@")
         assert source.bibtex.count("{") == source.bibtex.count("}")
-        assert len({entry.file for entry in source.downloads}) == len(source.downloads) > 0
+        assert len({entry.file for entry in source.downloads}) == len(source.downloads)
+        assert source.downloads or source.by_hand
+        assert {*source.contains, *source.shares_photos} <= catalogue().keys()
         for entry in source.downloads:
             assert {(kind, len(value)) for kind, value in entry.checksums.items()} <= {
                 ("md5", 32),

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stcurate.adapters.base import read_part
-from stcurate.drawn import classic, scenes
+from stcurate.drawn import classic, recent, scenes
 from stcurate.drawn.corpus import LAYOUTS
 from stcurate.drawn.source_writer import SourceWriter
 from stcurate.errors import AnnotationError
@@ -33,6 +33,10 @@ FILES = {
     "openimages": "*train_1.json",
     "textocr": "*train.json",
     "mjsynth": "mnt/*/*/*/annotation_train.txt",
+    "totaltext": "txt_format/Train/poly_gt_img11.txt",
+    "ctw1500": "ctw1500_train_labels/0001.xml",
+    "wordart": "WordArt/train_label.txt",
+    "union14m": "*/train_annos/*/train_easy.jsonl",
 }
 PIECES = [b"", b",", b'"', b"|", b"\t", b"\n", b"\r", b" ", b"_", b"\xff", b"\0", b"\xef\xbb\xbf", b"[", b"}"]
 PIECES += [b"-", b"nan", b"1e999", b"9" * 30, b"null", b"\\ud800", b"&#99999999999;", b"[" * 3000]
@@ -49,7 +53,9 @@ def drawn(request, tmp_path_factory):
     """A source's name, its folder, one of its label files and that file's sound bytes."""
     name, _, other = request.param.partition("-")
     writer = SourceWriter(tmp_path_factory.mktemp(name), Random(0), 4)
-    (classic.OTHER_RELEASES | scenes.OTHER_RELEASES if other else LAYOUTS)[name](writer)
+    (classic.OTHER_RELEASES | scenes.OTHER_RELEASES | recent.OTHER_RELEASES if other else LAYOUTS)[name](
+        writer
+    )
     (file,) = writer.root.glob(FILES[request.param])
     return name, Folder(writer.root), file, file.read_bytes()
 

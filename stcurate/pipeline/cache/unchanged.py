@@ -59,6 +59,7 @@ def input_folders(recipe: Recipe, raw: Path, plan: Plan, rows: pd.DataFrame) -> 
     places = [path if path.is_dir() else path.parent for path in own]
     places += [part.root for part in plan.parts]
     places += [raw / left.source for left in plan.left_out]
+    places += plan.also_read
     roots = {place.absolute() for place in places}
     return sorted(bytes(root) for root in roots if roots.isdisjoint(root.parents))
 
