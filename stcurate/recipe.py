@@ -28,6 +28,7 @@ class Split(Settings, frozen=True, kw_only=True):
     val: Share = 0.1
     test: Share = 0.1
     seed: Count = 0
+    group: str = ""  # `label`, or a column of own data: rows that share it stay in one split
     hold_out_test: tuple[str, ...] = ()  # sources that also give a test set
     train_only: tuple[str, ...] = ()  # sources whose every part is for training
     val_only: tuple[str, ...] = ()  # sources that give nothing but their validation set

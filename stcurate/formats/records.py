@@ -25,6 +25,8 @@ class Record(msgspec.Struct, gc=False, array_like=True, omit_defaults=True):
     score: float | None = None
     pseudo_label: str | None = None
     confidence: float | None = None
+    group: str | None = None  # samples that share it stay in one split
+    id: str | None = None  # of a sample that comes from an earlier build
 
 
 class Annotations(NamedTuple):

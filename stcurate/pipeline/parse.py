@@ -114,7 +114,7 @@ def _batch_table(batch: list[Record], part: Part, number: int) -> pa.Table:
     if listed is not None:
         reasons[[r.image not in listed for r in batch]] = _REASON_CODES["not_in_variant"]
     suffix = f"@{part.set}" if part.promised else ""
-    ids = [f"{part.source}/{r.image}{'#' if r.key else ''}{r.key}{suffix}" for r in batch]
+    ids = [r.id or f"{part.source}/{r.image}{'#' if r.key else ''}{r.key}{suffix}" for r in batch]
     # A public photo is named without its folders, so that a split does not depend on how it was unpacked.
     prefix = f"{part.source}/" if part.own else f"{part.source}/{part.name}/"
     photos = [r.photo or prefix + (r.image if part.own else r.image.rpartition("/")[2]) for r in batch]
@@ -131,11 +131,17 @@ def _batch_table(batch: list[Record], part: Part, number: int) -> pa.Table:
         "part": np.full(len(batch), number, np.int32),
         "file": hash_text(images),
         "photo": hash_text(pa.array(photos, _TEXT)),
+        "group": _groups(batch),
         "precut": polygons.is_null(),
         "photo_width": sizes[:, 0],
         "photo_height": sizes[:, 1],
     }
     return pa.table(columns | dict(zip(BOX, boxes.T, strict=True)))
+
+
+def _groups(batch: list[Record]) -> hashing.Hashes:
+    groups = pa.array([r.group for r in batch], _TEXT)
+    return np.where(groups.is_valid().to_numpy(zero_copy_only=False), hash_text(groups), np.uint64(0))
 
 
 def hash_text(texts: Any) -> hashing.Hashes:
