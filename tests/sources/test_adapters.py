@@ -1,5 +1,6 @@
 """Every adapter, on drawn files with the quirks of its format."""
 
+import gzip
 import json
 import shutil
 from importlib import import_module
@@ -11,9 +12,12 @@ from PIL import Image
 from scipy.io import loadmat, savemat
 from support import difference, opened, read_manifest, read_sets
 
+from stcurate.adapters.base import read_part
 from stcurate.catalogue import catalogue
 from stcurate.drawn.lettering import draw_scene
 from stcurate.drawn.source_writer import AWKWARD
+from stcurate.formats import json_file
+from stcurate.store.folder import Folder
 
 ODD_OUTLINES = ["Corner", "Crossed", "Backwards", "Bend"]
 LINES = ["Co.,Ltd", 'The "Inn"', "DANCE STUDIO"]
@@ -254,3 +258,70 @@ def test_every_catalogue_entry_is_complete():
             }
             assert entry.size is None or entry.bytes > 0
             assert entry.optional or not (source.account and entry.url)
+
+
+def labels_read(root, part="train"):
+    return [(record.image, record.label) for record in read_part(Folder(root), root.name, part).records]
+
+
+@pytest.mark.parametrize("part", ["train", "val", "general", "curve"])
+def test_union14m_reads_alike_from_either_list_and_lists_no_crops(part, draw):
+    root = draw("union14m").root
+    folder = Folder(root)
+    from_lines = [(record.image, record.label) for record in read_part(folder, "union14m", part).records]
+    assert not [listed for listed in folder._listings if listed.parent.name == "full_images"]
+    for file in list(root.rglob("*.jsonl")):
+        file.unlink()
+    assert labels_read(root, part) == from_lines
+    assert all((root / image).is_file() for image, _ in from_lines)
+
+
+def test_union14m_needs_all_five_training_lists(draw, build_alone):
+    for file in list(draw("union14m").root.rglob("train_normal.*")):
+        file.unlink()
+    assert "no train_normal.jsonl or train_normal.json" in build_alone("union14m", code=2).err
+
+
+def test_hiertext_reads_alike_when_unzipped_and_refuses_half_a_download(draw, build_alone):
+    root = draw("hiertext").root
+    before, packed = labels_read(root), (root / "train.jsonl.gz").read_bytes()
+    (root / "train.jsonl.gz").write_bytes(packed[:-20])
+    assert "train.jsonl.gz: not a whole gzip file" in build_alone("hiertext", code=2).err
+    (root / "train.jsonl").write_bytes(gzip.decompress(packed))
+    assert labels_read(root) == before
+
+
+def test_hiertext_labels_that_unpack_past_the_limit_are_refused(draw, build_alone, monkeypatch):
+    monkeypatch.setattr(json_file, "MAX_LABEL_FILE_BYTES", 5000)
+    assert (draw("hiertext").root / "train.jsonl.gz").stat().st_size < 5000
+    assert "unpacks to over 5,000 bytes" in build_alone("hiertext", code=2).err
+
+
+def test_total_texts_odd_entries(draw):
+    root = draw("totaltext").root
+    (root / "txt_format/Train/poly_gt_img11.txt").write_text(
+        "x: [[5]], y: [[7]], ornt: [], transcriptions: []\n"
+        "x: [[-2 90 90]], y: [[1 1]], ornt: [u'h'], transcriptions: [u'short']\n"
+        "x: [[-2 90 90]], y: [[1 1 40]], ornt: [u'#'], transcriptions: [u'[blur]']\n"
+    )
+    records = list(read_part(Folder(root), "totaltext", "train").records)[:3]
+    assert [(r.label, r.polygon, r.illegible, r.reason) for r in records] == [
+        ("", [5, 7], False, None),
+        ("", None, False, "bad_annotation"),
+        ("[blur]", [-2, 1, 90, 1, 90, 40], True, None),
+    ]
+
+
+def test_ctw1500_builds_without_its_test_labels_but_not_from_its_first_release(draw, build_alone, tmp_path):
+    root = draw("ctw1500").root
+    (root / "ctw1500_test_labels").rename(tmp_path / "elsewhere")
+    build_alone("ctw1500")
+    assert set(read_sets(tmp_path / "out")) == {"train/ctw1500", "val/ctw1500"}
+    (tmp_path / "elsewhere").rename(root / "gt_ctw1500")
+    build_alone("ctw1500")
+    assert "test/ctw1500" in read_sets(tmp_path / "out")
+
+    shutil.rmtree(root / "ctw1500_train_labels")
+    (root / "train/text_label_curve").mkdir(parents=True)
+    (root / "train/text_label_curve/0001.txt").write_text(",".join(["7"] * 32))
+    assert "has no transcriptions" in build_alone("ctw1500", code=2).err

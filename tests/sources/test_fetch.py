@@ -20,6 +20,7 @@ from PIL import Image
 import stcurate
 from stcurate.catalogue import Download, catalogue
 from stcurate.fetching import archives, linked, transfer
+from stcurate.recipe import load_recipe
 
 PAGE = b"\n<!DOCTYPE html><html><body>Please log in</body></html>"
 
@@ -384,3 +385,59 @@ def test_a_damaged_archive_is_refused_or_loses_nothing(tmp_path_factory, data, a
     except archives.BadArchiveError:
         return
     assert files.keys() == FILES.keys() if plain else files == FILES  # plain tar has no checksum of content
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [("union14m", "OneDrive"), ("wordart", "Google Drive"), ("ost", "RuiKe"), ("synthtext", "torrent")],
+)
+def test_a_source_with_no_direct_link_says_where_to_get_it(name, advice, corpus, cli, tmp_path):
+    asked = cli("fetch", name, "--raw", tmp_path, code=2).err
+    assert advice in asked
+    assert str(tmp_path / name) in asked
+    (tmp_path / name).mkdir()
+    file = "SynthText.zip" if name == "synthtext" else "download (1).zip"
+    (tmp_path / name / file).write_bytes(zipped(files_of(corpus.raw / name)))
+    cli("fetch", name, "--raw", tmp_path)
+    assert stcurate.sources(name, raw=tmp_path)[0].state == "present"
+
+
+def test_one_of_two_checksums_is_enough(svt):
+    offer("svt", replace(svt.entry, md5="0" * 32, sha256="0" * 64))
+    assert "checksum is" in svt.fetch(code=2).err
+    offer("svt", replace(svt.entry, md5=hashlib.md5(svt.data).hexdigest(), sha256="0" * 64))
+    svt.fetch()
+    assert files_of(svt.root) == svt.whole
+
+
+# The top folders of each archive that `real-open` needs, where its name does not tell.
+ARCHIVE_FOLDERS = {
+    "IIIT5K-Word_V3.0.tar.gz": "IIIT5K/",
+    "Case-Sensitive-Scene-Text-Recognition-Datasets-master.zip": ("case-sensitive/", "svtp_", "cute80_"),
+    "train_val_images.zip": "train_images/",
+    "ctw1500_train_images.zip": "train_images/",
+    "svt.zip": "",
+    "Uber-Text.zip": "",
+    "scene.zip": "",
+}
+
+
+def test_real_open_goes_from_nothing_to_a_training_set(corpus, serve, cli, tmp_path):
+    server, recipe = serve(), load_recipe("real-open")
+    for name in {*recipe.sources, *(test.partition("-")[0] for test in recipe.benchmarks)}:
+        files = files_of(corpus.raw / name)
+        for entry in catalogue()[name].downloads:
+            if stem := archives.stem(entry.file):
+                folders = ARCHIVE_FOLDERS.get(entry.file, f"{stem}/")
+                held = {path: data for path, data in files.items() if path.startswith(folders)}
+                server.files[f"/{name}/{entry.file}"] = (zipped if entry.file.endswith("zip") else tarred)(
+                    held
+                )
+            else:
+                server.files[f"/{name}/{entry.file}"] = files[entry.file]
+    options = "--recipe", "real-open", "--raw", tmp_path / "raw"
+    cli("fetch", *options, "--mirror", server.url)
+    cli("build", *options, "--out", tmp_path / "out", "--workers", 1)
+    made = stcurate.open_build(tmp_path / "out")
+    assert set(made.lmdbs("train")) == set(made.lmdbs("val")) == set(recipe.sources)
+    assert set(made.lmdbs("test")) == {*recipe.benchmarks, "totaltext", "hiertext", "uber"}

@@ -4,6 +4,7 @@ import json
 
 import pytest
 from PIL import Image
+from scipy.io import loadmat
 from support import difference, opened, read_manifest, read_sets
 
 import stcurate
@@ -62,3 +63,25 @@ def test_ic15_scenes_give_the_published_word_crops(real_data, build_alone, tmp_p
         crop = opened(data)
         # The published crops take in the far edge of the box as well.
         assert min(difference(crop, Image.open(f).crop((0, 0, *crop.size))) for f in published[label]) < 4
+
+
+def test_total_text_from_its_matlab_and_its_text_labels(real_data, build_alone, tmp_path):
+    assert "in a Train folder" in build_alone("totaltext", "--available", raw=real_data).out
+    rows, samples = read_manifest(tmp_path / "out"), read_sets(tmp_path / "out")["test/totaltext"]
+    assert (rows["image"].nunique(), len(rows), (rows["reason"] == "dont_care").sum()) == (5, 27, 3)
+    photo = Image.open(real_data / "totaltext/Images/Test/img1.jpg")
+    assert samples[0][1] == "PETROSAINS"
+    assert difference(opened(samples[0][0]), photo.crop((140, 629, 646, 1009))) < 3
+
+    # The text release is what NumPy prints for the same cells.
+    root = tmp_path / "raw/totaltext"
+    (root / "Test").mkdir(parents=True)
+    (root / "Images").symlink_to(real_data / "totaltext/Images")
+    for file in real_data.glob("totaltext/Groundtruth/Polygon/Test/*.mat"):
+        lines = [
+            f"x: {xs}, y: {ys}, ornt: [u{str(kind[0])!a}], transcriptions: [u{str(text[0])!a}]\n"
+            for _, xs, _, ys, text, kind in loadmat(file)["polygt"]
+        ]
+        (root / "Test" / f"{file.stem}.txt").write_text("".join(lines))
+    build_alone("totaltext", "--available")
+    assert read_sets(tmp_path / "out")["test/totaltext"] == samples

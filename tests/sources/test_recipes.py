@@ -10,13 +10,16 @@ import pytest
 
 import stcurate
 from stcurate.catalogue import catalogue
-from stcurate.recipe import Recipe
+from stcurate.recipe import Recipe, load_recipe
 
 DOCS = Path(__file__).parents[2] / "docs"
 REAL_L = {"svt", "iiit5k", "ic13", "ic15", "cocotext", "rctw", "uber", "art", "lsvt", "mlt19", "rects"}
 SIX = {"iiit5k-3000", "svt-647", "ic13-1015", "ic15-2077", "svtp-645", "cute80-288"}
 HELD_OUT = {"rctw", "uber", "art", "lsvt", "mlt19", "rects"}
 LARGE = {"openimages", "textocr"}
+CLASSIC = {"svt", "iiit5k", "ic13", "ic15"}
+SYNTHETIC = {"mjsynth", "synthtext"}
+UNION14M = {benchmark.name for benchmark in catalogue()["union14m"].benchmarks}
 COMMERCIAL = {"ic15", "uber", "mlt19", "textocr"}
 
 
@@ -48,6 +51,8 @@ def of(sets, split):
         ("synth", {"mjsynth", "synthtext"}, REAL_L, SIX | {"ic13-857"}),
         ("loginov", LARGE | {"mjsynth"}, LARGE, SIX - {"cute80-288"} | {"ic03-867"}),
         ("real-commercial", COMMERCIAL, COMMERCIAL, {"ic15-2077", "uber", "mlt19"}),
+        ("parseq-real", (REAL_L - CLASSIC) | LARGE, CLASSIC, SIX | {"ic13-857", "uber"}),
+        ("union14m-l", {"union14m"}, {"union14m"}, SIX | UNION14M | {"ic13-857"}),
     ],
 )
 def test_recipes_build_on_the_drawn_corpus(recipe, train, val, test, corpus, cli, tmp_path):
@@ -64,7 +69,38 @@ def test_real_l_has_eleven_sources(real_l):
 
 def test_real_commercial_is_what_the_catalogue_allows():
     allowed = {name for name, s in catalogue().items() if s.commercial and "train" in s.parts}
-    assert allowed == COMMERCIAL
+    assert allowed == COMMERCIAL | {"hiertext"}
+
+
+def test_real_open_is_every_real_labeled_source_with_direct_links():
+    recipe, direct = load_recipe("real-open"), [s for s in catalogue().values() if s.access == "direct"]
+    assert set(recipe.sources) == {s.name for s in direct if "train" in s.parts} - SYNTHETIC
+    assert set(recipe.benchmarks) == {benchmark.name for s in direct for benchmark in s.benchmarks}
+
+
+def test_union14ms_benchmarks_have_the_published_counts():
+    assert sum(benchmark.count for benchmark in catalogue()["union14m"].benchmarks) == 407_888
+
+
+def test_parseq_real_moves_whole_parts(kept, real_l):
+    parseq = kept("rules.drop_vertical=true", recipe="parseq-real")
+    assert parseq["val", "svt"] == real_l["train", "svt"] | real_l["val", "svt"]
+    assert parseq["train", "uber"] == real_l["train", "uber"] | real_l["val", "uber"]
+    assert parseq["test", "uber"] == real_l["test", "uber"]
+
+
+def test_use_as_names_parts_that_exist(cli):
+    error = cli("build", "--recipe", "real-l", "--set", "split.use_as.svt.val=train", code=2).err
+    assert "svt has no labeled part 'val'. It has: train." in error
+
+
+def test_the_mixed_recipes_add_to_those_that_they_extend(kept, real_l):
+    synth, mixed = kept(recipe="synth"), kept(recipe="real-l-synth")
+    assert mixed == real_l | {key: ids for key, ids in synth.items() if key[0] == "train"}
+    assert set(of(kept(recipe="synth-oi"), "train")) == SYNTHETIC | {"openimages"}
+    unlabeled = load_recipe("real-lu-synth")
+    assert set(unlabeled.sources) == set(load_recipe("real-lu").sources) | SYNTHETIC
+    assert unlabeled.split == load_recipe("real-l-synth").split
 
 
 def test_synth_trains_on_every_part_and_validates_as_real_l_does(kept, real_l):
