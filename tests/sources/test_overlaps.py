@@ -52,14 +52,14 @@ def test_art_gives_no_word_of_a_total_text_test_photo(only, draw, build):
     (art / "train_labels.json").write_text(json.dumps(labels))
 
     made = build('sources = ["art", "totaltext"]', only=only)
-    assert reasons_of(made, "gt_99.jpg") == {"leak", "shared_photo"}
+    assert reasons_of(made, "gt_99.jpg") == {"leak", "shared_photo", "dont_care"}
     assert "art may hold test images of ctw1500, which this build does not guard." in made.info.notes
 
 
 def test_an_open_images_photo_of_hiertexts_test_set_trains_nothing(draw, build):
     textocr = draw("textocr").root
     draw("hiertext")
-    old, new = f"a{2:015x}", f"e{2:015x}"
+    old, new = f"a{2:015x}", f"e{1:015x}"
     (textocr / f"train_images/{old}.jpg").rename(textocr / f"train_images/{new}.jpg")
     labels = textocr / "TextOCR_0.1_train.json"
     labels.write_text(labels.read_text().replace(old, new))
