@@ -16,6 +16,7 @@ _HOMES = {
     "CropDataset": "training.dataset",
     "Diff": "review.diff",
     "Evaluation": "evaluation.evaluate",
+    "ImportedEdits": "exporting.corrections",
     "Lock": "review.lock",
     "Model": "inference.model",
     "Reading": "inference.model",
@@ -34,6 +35,7 @@ _HOMES = {
     "export": "exporting.export",
     "fetch": "fetching.fetch",
     "load": "inference.loading",
+    "import_edits": "exporting.corrections",
     "lock": "review.lock",
     "open_build": "store.builds",
     "recipes": "fetching.status",
@@ -48,6 +50,8 @@ if TYPE_CHECKING:
     from stcurate.errors import StcurateError as StcurateError
     from stcurate.evaluation.evaluate import Evaluation as Evaluation
     from stcurate.evaluation.evaluate import eval as eval
+    from stcurate.exporting.corrections import ImportedEdits as ImportedEdits
+    from stcurate.exporting.corrections import import_edits as import_edits
     from stcurate.exporting.export import export as export
     from stcurate.exporting.job import Exported as Exported
     from stcurate.fetching.fetch import fetch as fetch

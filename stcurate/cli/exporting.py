@@ -1,20 +1,21 @@
-"""`export`."""
+"""`export` and `import-edits`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 import stcurate
-from stcurate.cli.options import Dataset, Json
-from stcurate.cli.printing.terminal import heading, print_json, print_table, printable
+from stcurate.cli.options import Dataset, Json, WhereOption
+from stcurate.cli.printing.terminal import heading, print_json, print_table, print_wrapped, printable
 
 commands = typer.Typer()
 
 _LAYOUTS = (
-    "str-fewer-labels, deep-text-recognition-benchmark, parseq, mmocr, paddleocr, openocr, folder, "
-    "spreadsheet or parquet."
+    "str-fewer-labels, deep-text-recognition-benchmark, parseq, mmocr, paddleocr, openocr, doctr, "
+    "easyocr, label-studio, folder, spreadsheet or parquet."
 )
 
 
@@ -24,10 +25,14 @@ def export(
     out: Annotated[Path, Option(metavar="DIR", help="Files that it holds are never replaced.")],
     build: Dataset = None,
     copy: Annotated[bool, Option("--copy", help="Copy LMDBs instead of linking them.")] = False,
+    where: WhereOption = None,
+    predictions: Annotated[
+        Path | None, Option(metavar="FILE", help="A model's readings, to fill Label Studio's tasks with.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Hand a build to another trainer, in the layout that it expects."""
-    result = stcurate.export(build, layout=layout, out=out, copy=copy)
+    result = stcurate.export(build, layout=layout, out=out, copy=copy, where=where, predictions=predictions)
     if json:
         print_json(result)
         return
@@ -36,6 +41,8 @@ def export(
         ([s.split, s.name, s.path, s.samples, "linked" if s.linked else ""] for s in result.sets),
         left=3,
     )
+    if result.where:
+        print(f"{result.not_selected:,} samples do not meet --where.")
     if result.skipped:
         heading(f"Left out: {len(result.skipped):,}, all listed in {out / 'stcurate-export.json'}")
         for skipped in result.skipped[:10]:
@@ -45,6 +52,28 @@ def export(
     heading("To use it")
     for line in result.usage:
         print(printable(line))
+    if result.notes:
+        print()
+    for note in result.notes:
+        print_wrapped(note)
     print(
         f"\nExported {sum(s.samples for s in result.sets):,} samples to {out}, laid out for {result.layout}."
     )
+
+
+@commands.command("import-edits")
+def import_edits(
+    project: Annotated[Path, Argument(metavar="PROJECT", help="Label Studio's JSON export of the tasks.")],
+    edits: Annotated[Path, Option(metavar="FILE", help="The edits file to add to; created if need be.")],
+    json: Json = False,
+) -> None:
+    """Turn corrections made in Label Studio into edits."""
+    result = stcurate.import_edits(project, edits=edits)
+    if json:
+        print_json(result)
+        return
+    print(
+        f"{result.relabelled:,} relabelled and {result.dropped:,} dropped; "
+        f"{result.unchanged:,} unchanged and {result.unanswered:,} not answered."
+    )
+    print(printable(f"Next: run the same build again, with --edits {shlex.quote(str(edits))}"))

@@ -19,6 +19,7 @@ EXAMPLES = {
     "diff": ("stcurate diff data/builds/old data/builds/new",),
     "view": ("stcurate view data/builds/mine --reason leak",),
     "export": ("stcurate export data/builds/mine --layout parseq --out parseq-data",),
+    "import-edits": ("stcurate import-edits project.json --edits edits.tsv",),
     "train-check": ("stcurate train-check data/builds/mine",),
     "train": ("stcurate train data/builds/real-l --preset trba-aug --set steps=20000",),
     "eval": ("stcurate eval data/runs/real-l-trba-aug",),

@@ -3,61 +3,120 @@
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import chain, count
 from pathlib import Path, PurePath
-from typing import NamedTuple
 
 import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from stcurate import progress
 from stcurate.errors import StcurateError, unknown
-from stcurate.exporting import lists, parquet, trees
 from stcurate.exporting.job import Exported, ExportedSet, Job, Member
+from stcurate.exporting.layouts import LAYOUTS, SHORT_NAMES, Layout
 from stcurate.inputs.names import safe, typed
-from stcurate.store.builds import Build, is_build, open_build
+from stcurate.store import files, manifest
+from stcurate.store.builds import Build
 from stcurate.store.lmdbs import Reader
-from stcurate.store.sets import EXPORT_FILE, StoredSet, find_sets, has_labels
+from stcurate.store.sample_table import Dataset, as_build
+from stcurate.store.set_rows import rows_of_sets
+from stcurate.store.sets import EXPORT_FILE, EXPORT_SAMPLES_FILE, StoredSet, find_sets, has_labels
 from stcurate.store.splits import SPLIT_OF_WORD, assigned_split, path_text, stated_split
+from stcurate.store.where import parse_where
 
 _STAGING = ".stcurate-export"
 
 
-class Layout(NamedTuple):
-    path: Callable[[str, str], str]  # of a set, from its split and name
-    write: Callable[[Job], None]
-
-
-LAYOUTS = {
-    "str-fewer-labels": Layout(trees.fewer_labels_path, trees.write_fewer_labels),
-    "deep-text-recognition-benchmark": Layout(trees.benchmark_path, trees.write_benchmark),
-    "parseq": Layout(trees.parseq_path, trees.write_parseq),
-    "mmocr": Layout(trees.mmocr_path, trees.write_mmocr),
-    "paddleocr": Layout(lists.plain_path, lists.write_paddleocr),
-    "openocr": Layout(trees.openocr_path, trees.write_openocr),
-    "folder": Layout(lists.plain_path, lists.write_folder),
-    "spreadsheet": Layout(lists.plain_path, lists.write_spreadsheet),
-    "parquet": Layout(parquet.parquet_path, parquet.write_parquet),
-}
-_SHORT = {"dtrb": "deep-text-recognition-benchmark", "tsv": "folder", "huggingface": "parquet"}
-
-
 def export(
-    build: Build | Path | str | None = None, *, layout: str, out: Path | str, copy: bool = False
+    build: Dataset = None,
+    *,
+    layout: str,
+    out: Path | str,
+    copy: bool = False,
+    where: str | None = None,
+    predictions: Path | str | None = None,
 ) -> Exported:
-    """Write a build, or anyone's LMDBs, as a trainer expects them. With `copy`, no file is linked."""
-    if (layout := _SHORT.get(layout.lower(), layout.lower())) not in LAYOUTS:
+    """Write a build, or anyone's LMDBs, as a trainer expects them.
+
+    With `copy`, no file is linked. `where` chooses the samples, and `predictions` is a file of readings to
+    fill Label Studio's tasks with.
+    """
+    layout = SHORT_NAMES.get(layout.lower(), layout.lower())
+    if layout not in LAYOUTS:
         raise unknown("layout", layout, LAYOUTS, "--layout")
-    ours = None if isinstance(build, Path | str) and not is_build(Path(build)) else open_build(build)
-    members = _members(find_sets(ours or build), LAYOUTS[layout])
-    out = Path(os.path.abspath(out))
+    if predictions is not None and layout != "label-studio":
+        raise StcurateError("--predictions fills in Label Studio's tasks. Add --layout label-studio.")
+    ours, out = as_build(build), Path(os.path.abspath(out))
+    result = Exported(layout=layout, build=ours.info.digest if ours else "", where=where or "")
+    members = _members(ours, find_sets(ours or build), LAYOUTS[layout], result)
     if out.resolve().is_relative_to((ours.folder / "lmdb" if ours else Path(str(build))).resolve()):
         raise StcurateError(f"{out} lies among the LMDBs that are exported. Choose another --out.")
     places = [member.set.path for member in members]
     _refuse_taken(out, [EXPORT_FILE, *places])
 
-    result = Exported(layout=layout, build=ours.info.digest if ours else "", sets=[m.set for m in members])
+    total = sum(stored.samples for stored in result.sets)
+    with _staging(out) as staging, progress.bar("Exporting", total, "samples") as advance:
+        job = Job(
+            members=members,
+            build=ours,
+            out=out,
+            staging=staging,
+            copy=copy,
+            predictions=None if predictions is None else Path(predictions),
+            advance=advance,
+            result=result,
+        )
+        LAYOUTS[layout].write(job)
+        _write_record(job)
+        _refuse_taken(out, [*places, *job.extras])
+        for name in [*places, *job.extras]:
+            (out / name).parent.mkdir(parents=True, exist_ok=True)
+            (staging / name).rename(out / name)
+    return result
+
+
+def _members(
+    build: Build | None, sets: Sequence[StoredSet], layout: Layout, result: Exported
+) -> list[Member]:
+    """Choose each set's samples and its place, and list the sets in `result`."""
+    where = parse_where(result.where) if result.where else None
+    tables = rows_of_sets(build, sets, where, manifest.SCHEMA.names) if build or where else [None] * len(sets)
+    members: dict[str, Member] = {}
+    for stored, rows in zip(sets, tables, strict=True):
+        with Reader(stored.path) as reader:
+            total = len(reader)
+        indices = range(1, total + 1) if rows is None or not where else rows["index"].to_pylist()
+        result.not_selected += total - len(indices)
+        if where and not indices:
+            continue
+        split, whole = assigned_split(stored.split, labeled=has_labels(stored.path)), len(indices) == total
+        name = safe(path_text(stored.name))
+        if split == "test" and not whole:  # a part of a benchmark must not pass for all of it
+            name += "-subset"
+        path = _free_path(layout, split, name, members)
+        exported = ExportedSet(split=split, name=path_text(stored.name), path=path, samples=len(indices))
+        members[path.lower()] = Member(stored.path, exported, indices, whole, rows if build else None)
+        result.sets.append(exported)
+    if not members:
+        raise StcurateError(f"--where {result.where}: no sample meets it, so nothing was exported.")
+    return list(members.values())
+
+
+def _free_path(layout: Layout, split: str, name: str, taken: Container[str]) -> str:
+    """Return a path that no other set has in any letter case, and that states no other split."""
+    letters = re.sub(r"[\W\d_]", "", name).lower()
+    if {stated_split(PurePath(layout.path(split, name))), SPLIT_OF_WORD.get(letters, split)} != {split}:
+        name = f"set{letters}"  # a training set called `my-test` or `testset`
+    names = chain([name], (f"{name}_{number}" for number in count(2)))
+    return next(path for option in names if (path := layout.path(split, option)).lower() not in taken)
+
+
+@contextmanager
+def _staging(out: Path) -> Iterator[Path]:
+    """Yield a folder to write in, and leave nothing of it behind."""
     fresh, staging = not out.exists(), out / _STAGING
     try:
         staging.mkdir(parents=True)
@@ -66,46 +125,31 @@ def export(
             f"{staging}: another export is running, or was killed. Wait, or delete it."
         ) from None
     try:
-        with progress.bar("Exporting", sum(stored.samples for stored in result.sets), "samples") as advance:
-            job = Job(
-                members=members,
-                build=ours,
-                out=out,
-                staging=staging,
-                copy=copy,
-                advance=advance,
-                result=result,
-            )
-            LAYOUTS[layout].write(job)
-        result.usage = list(map(typed, result.usage))
-        stored = msgspec.structs.replace(result, usage=[])  # which names this machine's paths
-        job.file(EXPORT_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(stored)) + b"\n")
-        _refuse_taken(out, [*places, *job.extras])
-        for name in [*places, *job.extras]:
-            (out / name).parent.mkdir(parents=True, exist_ok=True)
-            (staging / name).rename(out / name)
+        yield staging
     finally:
         shutil.rmtree(staging, ignore_errors=True)
         if fresh:
             with suppress(OSError):  # it stays if anything is in it
                 out.rmdir()
-    return result
 
 
-def _members(sets: Iterable[StoredSet], layout: Layout) -> list[Member]:
-    members: dict[str, Member] = {}
-    for stored in sets:
-        split = assigned_split(stored.split, labeled=has_labels(stored.path))
-        name = safe(path_text(stored.name))
-        letters = re.sub(r"[\W\d_]", "", name).lower()
-        if {stated_split(PurePath(layout.path(split, name))), SPLIT_OF_WORD.get(letters, split)} != {split}:
-            name = f"set{letters}"  # a training set called `my-test` or `testset`
-        paths = (layout.path(split, option) for option in chain([name], (f"{name}_{n}" for n in count(2))))
-        path = next(path for path in paths if path.lower() not in members)
-        with Reader(stored.path) as reader:
-            exported = ExportedSet(split=split, name=path_text(stored.name), path=path, samples=len(reader))
-        members[path.lower()] = Member(stored.path, exported)
-    return list(members.values())
+def _write_record(job: Job) -> None:
+    """Write what was exported, and the samples' rows of the manifest, from which `--from` takes their ids."""
+    result = job.result
+    if job.build:
+        result.parts, result.credits = job.build.info.parts, job.build.info.credits
+        tables = [
+            member.rows.append_column(
+                "exported_set", pa.repeat(member.set.path, len(member.rows))
+            ).append_column("exported_index", pa.array(np.arange(1, len(member.rows) + 1)))
+            for member in job.members
+        ]
+        with job.file(EXPORT_SAMPLES_FILE).open("wb") as file:
+            pq.write_table(pa.concat_tables(tables), file, compression="zstd")
+    result.usage, result.notes = list(map(typed, result.usage)), list(map(typed, result.notes))
+    # An export gets passed on, so its record leaves out this machine's paths.
+    parts = [msgspec.structs.replace(part, root="") for part in result.parts]
+    files.write_json(job.file(EXPORT_FILE), msgspec.structs.replace(result, usage=[], notes=[], parts=parts))
 
 
 def _refuse_taken(out: Path, names: Iterable[str]) -> None:

@@ -14,6 +14,7 @@ from stcurate.store.lmdbs import DATA_FILE, Reader
 from stcurate.store.splits import SPLIT_OF_WORD, assigned_split, path_text, split_of_lmdb, stated_split
 
 EXPORT_FILE = "stcurate-export.json"  # lies at the top of an export
+EXPORT_SAMPLES_FILE = ".stcurate-samples.parquet"  # beside it: the exported samples' rows of the manifest
 
 
 class StoredSet(NamedTuple):

@@ -10,7 +10,7 @@ import pytest
 from support import read_lmdb, read_sets
 
 import stcurate
-from stcurate.exporting.export import LAYOUTS
+from stcurate.exporting.layouts import LAYOUTS
 from stcurate.store import lmdbs
 
 AWKWARD = [
@@ -46,7 +46,7 @@ def tree(shop, sets):
     shop.build()
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("layout", [name for name in LAYOUTS if name != "label-studio"])
 def test_export_then_from_returns_the_same_samples_in_the_same_splits(shop, cli, tmp_path, layout):
     sets = {
         "train/my-data": AWKWARD,
@@ -111,10 +111,10 @@ def test_labels_stay_text_in_a_spreadsheet(shop, tmp_path):
 def test_large_sets_are_parted_into_several_files(shop, tmp_path, monkeypatch):
     tree(shop, {"train": list("ABCDEFG")})
     limits = {
-        "lists._PER_FOLDER": 3,
-        "lists._SHEET_ROWS": 3,
-        "parquet._GROUP_ROWS": 3,
-        "parquet._FILE_BYTES": 1,
+        "image_files._PER_FOLDER": 3,
+        "layouts.tables._SHEET_ROWS": 3,
+        "layouts.parquet._GROUP_ROWS": 3,
+        "layouts.parquet._FILE_BYTES": 1,
     }
     for name, value in limits.items():
         monkeypatch.setattr(f"stcurate.exporting.{name}", value)

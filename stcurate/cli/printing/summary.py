@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
-from stcurate.catalogue import catalogue
 from stcurate.cli.printing.terminal import heading, print_table, print_wrapped, printable
 from stcurate.store.builds import BuildInfo, LeftOut
 from stcurate.store.manifest import SPLITS
@@ -21,9 +20,8 @@ def print_summary(info: BuildInfo, out: Path, seconds: float) -> None:
     if reasons:
         commonest_first = sorted(reasons, key=lambda reason: -reasons[reason])
         print_wrapped("Dropped: " + ", ".join(f"{reasons[reason]:,} {reason}" for reason in commonest_first))
-    # Which release a public source was read as is for `stats`. A user's format is worth a look at once.
-    own = [part for part in info.parts if part.source not in catalogue()]
-    print_remarks(((part.release, part.source) for part in own), info.left_out, info.unguarded, info.notes)
+    releases = ((part.release, part.source) for part in info.parts)
+    print_remarks(releases, info.left_out, info.unguarded, info.notes)
 
 
 def print_total(counts: dict[str, int]) -> None:

@@ -9,9 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from stcurate import __version__
+from stcurate.exporting.image_files import file_name
 from stcurate.exporting.job import Job, Member
-from stcurate.exporting.lists import file_name
-from stcurate.store import manifest
 
 _FILE_BYTES = 500 << 20
 _GROUP_BYTES = 16 << 20  # a reader decodes a whole row group to get one row
@@ -51,17 +50,9 @@ def write_parquet(job: Job) -> None:
     job.result.usage.append(f"datasets.load_dataset({str(job.out)!r})")
 
 
-def _ids(job: Job, member: Member) -> Any:
-    if job.build is None:
-        return pa.nulls(member.set.samples, pa.string())
-    rows = [("split", "=", member.set.split), ("set", "=", member.set.name), ("index", ">", 0)]
-    return pq.read_table(job.build.folder / manifest.FILE, columns=["index", "id"], filters=rows).sort_by(
-        "index"
-    )["id"]
-
-
 def _groups(job: Job, member: Member) -> Iterator[Any]:
-    ids, images, labels, size = _ids(job, member), [], [], 0
+    ids = pa.nulls(member.set.samples, pa.string()) if member.rows is None else member.rows["id"]
+    images, labels, size = [], [], 0
     for index, image, label in member.samples(job.advance):
         images.append({"bytes": image, "path": file_name(index, image)})
         labels.append(label)
