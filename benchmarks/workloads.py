@@ -40,11 +40,11 @@ def _vocabulary(data):
 
 
 @cache
-def _glyph(character, weight):
+def _glyph(character, weight, gap):
     font = ImageFont.load_default(30)
     mask = Image.new("L", (round(font.getlength(character)) + 2 * weight, 40))
     ImageDraw.Draw(mask).text((weight, 1), character, font=font, fill=255, stroke_width=weight)
-    return np.asarray(mask)
+    return np.pad(np.asarray(mask), ((0, 0), (0, gap)))
 
 
 def _word(data, rng, height, widest):
@@ -52,7 +52,7 @@ def _word(data, rng, height, widest):
     words, weights = _vocabulary(data)
     text = rng.choice([str.lower, str.upper, str.title])(rng.choices(words, cum_weights=weights)[0])
     weight = rng.randrange(3)
-    mask = np.hstack([np.pad(_glyph(c, weight), ((0, 0), (0, rng.randrange(6)))) for c in text])
+    mask = np.hstack([_glyph(c, weight, rng.randrange(6)) for c in text])
     width = min(max(round(mask.shape[1] * height / 40 * rng.uniform(0.8, 1.3)), 8) + height // 4, widest)
     corners = np.float32([[0, 0], [width, 0], [width, height], [0, height]])
     moved = corners + np.float32([[rng.uniform(-0.14, 0.14) * height for _ in "xy"] for _ in range(4)])
@@ -75,6 +75,14 @@ def _window(data, rng, width, height):
     across, down = int(width * scale), int(height * scale)
     x, y = rng.randrange(photo.shape[1] - across + 1), rng.randrange(photo.shape[0] - down + 1)
     return cv2.resize(photo[y : y + down, x : x + across], (width, height))
+
+
+def painted_word(data, rng, height):
+    """A text, and a crop of it in OpenCV's order of colours."""
+    text, mask = _word(data, rng, height, 330)
+    crop = _window(data, rng, *mask.shape[::-1])
+    _paint(crop, mask, rng)
+    return text, crop
 
 
 def _scenes(task):
@@ -107,9 +115,7 @@ def _crops(task):
     (raw / MJSYNTH / str(numbers[0]) / "1").mkdir(parents=True)
     made = []
     for number in numbers:
-        rng = Random(number)
-        text, mask = _word(data, rng, 31, 330)
-        _paint(crop := _window(data, rng, *mask.shape[::-1]), mask, rng)
+        text, crop = painted_word(data, Random(number), 31)
         made.append(name := f"./{numbers[0]}/1/{number}_{text}_0.jpg")
         cv2.imwrite(str(raw / MJSYNTH / name), crop, [cv2.IMWRITE_JPEG_QUALITY, 75])
     return made
