@@ -24,7 +24,7 @@ _FRAME_CHANNELS = 120
 _HEADS = 8
 
 
-class _Pointwise(nn.Conv2d):
+class Pointwise(nn.Conv2d):
     """A 1×1 convolution. These take most of a step's time."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
@@ -46,7 +46,7 @@ class _Stem(nn.Module):
         self.narrow = nn.Conv2d(48, 24, 2)
         self.widen = nn.Conv2d(24, 48, 2)
         self.merge = nn.Conv2d(96, 48, 3, 2, 1)
-        self.last = _Pointwise(48, 96)
+        self.last = Pointwise(48, 96)
 
     def forward(self, pixels: Tensor) -> Tensor:
         right_and_bottom = (0, 1, 0, 1)
@@ -76,8 +76,8 @@ class _SeparableBlock(nn.Module):
         self.residual = inputs == outputs
         self.depthwise = nn.Conv2d(inputs, inputs, 3, (1 if self.residual else 2, 1), 1, groups=inputs)
         self.gate = _SqueezeExcitation(inputs) if gated else nn.Identity()
-        self.expand = _Pointwise(inputs, 2 * inputs)
-        self.project = _Pointwise(2 * inputs, outputs)
+        self.expand = Pointwise(inputs, 2 * inputs)
+        self.project = Pointwise(2 * inputs, outputs)
 
     def forward(self, maps: Tensor) -> Tensor:
         maps = self.gate(self.depthwise(maps))
@@ -119,8 +119,8 @@ class PpOcr(CtcRecogniser):
         stem = _Stem().requires_grad_(False)  # training it would add a third to the cost of a step
         self.features = nn.Sequential(stem, *(_SeparableBlock(*block) for block in _BLOCKS))
         size = _FRAME_CHANNELS
-        self.shortcut = _Pointwise(self.channels, size)
-        self.reduce = _Pointwise(self.channels, size)
+        self.shortcut = Pointwise(self.channels, size)
+        self.reduce = Pointwise(self.channels, size)
         self.neighbours = nn.Conv2d(size, size, (1, 7), padding=(0, 3), groups=size)
         self.context = nn.Sequential(_FrameAttention(size), _FrameAttention(size), nn.LayerNorm(size, 1e-6))
         self.classes = nn.Linear(size, len(alphabet))
