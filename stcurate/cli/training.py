@@ -1,6 +1,7 @@
 """`train-check` and `train`."""
 
 import shlex
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -97,7 +98,10 @@ def train(
     build: Dataset = None,
     preset: Annotated[
         str | None,
-        Option(metavar="NAME|FILE", help="A paper's setting. By default, CRNN fitted to the data."),
+        Option(metavar="NAME|FILE", help="finetune, or a paper's setting. By default, a CRNN from scratch."),
+    ] = None,
+    minutes: Annotated[
+        float | None, Option(metavar="N", help="Finish the whole command in this time.")
     ] = None,
     overrides: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable.")
@@ -112,6 +116,7 @@ def train(
     json: Json = False,
 ) -> None:
     """Train a recogniser. The same command resumes a run that was killed."""
+    started = time.monotonic()  # importing torch counts against --minutes
     from stcurate.training import config, distributed
 
     if keys:
@@ -129,6 +134,8 @@ def train(
         build,
         preset=preset,
         overrides=overrides or (),
+        minutes=minutes,
+        started=started,
         out=out,
         val=val,
         device=device,
@@ -140,6 +147,17 @@ def train(
     if json:
         print_json(result)
         return
-    stages = ([s.name, str(s.checkpoint), s.steps, f"{s.accuracy or 0:.1%}"] for s in result.stages)
-    print_table(["stage", "best checkpoint", "steps", "validation"], stages, left=2)
+    _print_stages(result)
     print(f"Next: stcurate eval {shlex.quote(str(result.out))}")
+
+
+def _print_stages(result: "stcurate.Trained") -> None:
+    rows = []
+    for stage in result.stages:
+        errors = "" if stage.character_errors is None else f"{stage.character_errors:.1%}"
+        rows.append([stage.name, str(stage.checkpoint), stage.steps, f"{stage.accuracy or 0:.1%}", errors])
+    print_table(["stage", "best checkpoint", "steps", "validation", "character errors"], rows, left=2)
+    first, last = result.stages[0], result.stages[-1]
+    unimproved = (first.accuracy, first.character_errors) == (last.accuracy, last.character_errors)
+    if first.name == "untuned" and unimproved:
+        print("Tuning did not improve on the untuned model. More labels or more minutes may.")

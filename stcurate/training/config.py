@@ -44,8 +44,10 @@ class TrainSettings(settings.Settings, frozen=True):
     moco_queue: Annotated[int, Meta(ge=1, le=1 << 22)] = 65_536
 
     batch: Annotated[int, Meta(ge=2, le=1 << 16)] = 128
+    batch_columns: Annotated[int, Meta(ge=32, le=1 << 20)] = 640
     steps: Count | None = None
     epochs: Positive | None = None
+    minutes: Positive | None = None
     optimiser: Literal["adam", "adadelta", "sgd"] = "adam"
     rate: Positive = 5e-4
     weight_decay: Annotated[float, Meta(ge=0, le=1)] = 0.0
@@ -68,7 +70,7 @@ def _settings_of(preset: Table) -> Table:
     return {key: value for key, value in preset.items() if key not in ("about", "published")}
 
 
-def load(preset: str | Path | None, overrides: Overrides = ()) -> TrainSettings:
+def load(preset: str | Path | None, overrides: Overrides = (), minutes: float | None = None) -> TrainSettings:
     """Load a preset by name, or a TOML file of settings that may say `extends = "NAME"`."""
     table: Table = {}
     name = preset
@@ -76,6 +78,8 @@ def load(preset: str | Path | None, overrides: Overrides = ()) -> TrainSettings:
         table = settings.read_toml(Path(preset))
         name = table.pop("extends", None)
     table = settings.overridden(table, overrides, TrainSettings)
+    if minutes is not None:
+        table["minutes"] = minutes
     if name is not None:
         known = presets()
         if str(name).lower() not in known:
@@ -90,9 +94,25 @@ def load(preset: str | Path | None, overrides: Overrides = ()) -> TrainSettings:
 
 
 def _refuse_contradictions(chosen: TrainSettings) -> None:
+    if chosen.model == "ppocr":
+        _refuse_for_pretrained(chosen)
     if chosen.pretrain in ("rotnet", "moco") and chosen.model == "vitstr":
         raise StcurateError(f"pretrain={chosen.pretrain} needs a convolutional model, which vitstr is not.")
     if chosen.teacher and chosen.method != "pseudo-label":
         raise StcurateError("Only Pseudo-Label takes a teacher. Add --set method=pseudo-label.")
     if chosen.imagenet and chosen.model not in ("loginov", "vitstr"):
         raise StcurateError(f"{chosen.model} has no ImageNet weights. Leave out the setting 'imagenet'.")
+
+
+def _refuse_for_pretrained(chosen: TrainSettings) -> None:
+    """Refuse the settings that the pretrained model would have to ignore."""
+    defaults = TrainSettings()
+    for key in ("scale", "image_size", "pretrain", "mixing", "weights"):
+        if getattr(chosen, key) != getattr(defaults, key):
+            raise StcurateError(f"The pretrained model does not take the setting '{key}'. Leave it out.")
+    if chosen.method == "mean-teacher":
+        raise StcurateError("The pretrained model learns from unlabeled crops by method=pseudo-label only.")
+    if chosen.augment.lower() not in ("jitter", "none"):
+        raise StcurateError(
+            "The pretrained model takes augment=jitter or none. Start from --preset finetune."
+        )

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from msgspec.structs import replace
@@ -95,15 +95,15 @@ class _Centring:
     @torch.no_grad()
     def before_step(self, *_: object) -> None:
         for layer, mean in self.means.items():
-            assert layer.bias is not None and layer.bias.grad is not None and layer.weight.grad is not None
-            layer.weight.grad.flatten(1).addr_(layer.bias.grad, mean, alpha=-1)
-            layer.bias.addmv_(layer.weight.flatten(1), mean)
+            weight, bias = layer.parameters()
+            cast(Tensor, weight.grad).flatten(1).addr_(cast(Tensor, bias.grad), mean, alpha=-1)
+            bias.addmv_(weight.flatten(1), mean)
 
     @torch.no_grad()
     def after_step(self, *_: object) -> None:
         for layer, mean in self.means.items():
-            assert layer.bias is not None
-            layer.bias.addmv_(layer.weight.flatten(1), mean, alpha=-1)
+            weight, bias = layer.parameters()
+            bias.addmv_(weight.flatten(1), mean, alpha=-1)
 
 
 @torch.no_grad()

@@ -15,7 +15,7 @@ from stcurate.errors import StcurateError
 from stcurate.training import checkpoints, distributed, metrics, optimisers
 from stcurate.training.batches import Batch
 from stcurate.training.learner import Learner
-from stcurate.training.pace import Pace, TimeBudget
+from stcurate.training.pace import MIN_VALIDATIONS, Pace, TimeBudget
 
 LOG_EVERY = 50  # steps; reading a loss makes the host wait for the device
 SAVE_SECONDS = 600  # at most this much work is lost to a kill
@@ -104,6 +104,7 @@ def fit(
     folder: Path,
     about: checkpoints.About,
     budget: TimeBudget | None = None,
+    validations: int = MIN_VALIDATIONS,
 ) -> checkpoints.About:
     """Train from the last checkpoint in `folder`, if any, until `steps` or the end of the time budget.
 
@@ -118,7 +119,9 @@ def fit(
         progress.say(f"{about.stage}: {about.step:,}{out_of} steps are already done.")
     recorder = _Recorder(learner, folder, about)
     position = max(about.step, about.progress * steps) if budget else about.step
-    pace = Pace(steps, position, learner.settings.validate_every, budget, learner.hardware.device)
+    pace = Pace(
+        steps, position, learner.settings.validate_every, budget, learner.hardware.device, validations
+    )
     remaining = range(0) if pace.finished else range(about.step, steps)
     loaders = [source.batches(remaining) for source in sources]
     deadline = budget.deadline if budget else None

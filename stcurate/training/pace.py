@@ -31,9 +31,10 @@ class Pace:
         validate_every: int,
         budget: TimeBudget | None,
         device: torch.device,
+        validations: int = MIN_VALIDATIONS,
     ) -> None:
         self.steps, self.position, self.budget, self.device = steps, position, budget, device
-        self.validate_every = min(validate_every, math.ceil(steps / MIN_VALIDATIONS))
+        self.validate_every = min(validate_every, math.ceil(steps / validations))
         self.first_position = self.validated_position = position
         self.validation_seconds = budget.validation_seconds if budget else 0
         self.started_at = self.stepped_at = self.validated_at = time.monotonic()

@@ -1,6 +1,7 @@
 """`train`: a run's stages, one after another, in one folder that can be resumed."""
 
 import math
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -21,11 +22,15 @@ from stcurate.training.batches import BatchSource, OrderedBatches, shares
 from stcurate.training.checkpoints import BEST, LAST, About
 from stcurate.training.config import TrainSettings, load
 from stcurate.training.dataset import RUNS, Data, folder_of
+from stcurate.training.finetuning_run import FineTuningRun
 from stcurate.training.learner import Learner
 from stcurate.training.models import imagenet
+from stcurate.training.pace import TimeBudget
 from stcurate.training.selection import Screening, Subset, TrainingData
+from stcurate.training.stages import Stage, time_budget
 
 INFO, LOCK = "run.json", ".lock"
+EXIT_SECONDS = 2  # of `minutes`, kept for Python to start and to unload torch
 MIN_VALIDATION_BATCH = 32
 
 # What each pretext task changes in the settings. MoCo's batch is twice the recogniser's.
@@ -33,13 +38,6 @@ _PRETEXT = {
     "rotnet": {"optimiser": "sgd", "rate": 0.1, "weight_decay": 5e-4, "schedule": "rotnet"},
     "moco": {"optimiser": "sgd", "rate": 0.03, "weight_decay": 1e-4, "schedule": "moco"},
 }
-
-
-class Stage(msgspec.Struct):
-    name: str
-    steps: int
-    accuracy: float | None  # the best on validation data, from 0 to 1; of the pretext task in its stage
-    checkpoint: Path
 
 
 class Trained(msgspec.Struct):
@@ -69,14 +67,21 @@ def train(
     *,
     preset: str | Path | None = None,
     overrides: Overrides = (),
+    minutes: float | None = None,
     out: Path | str | None = None,
     val: Path | str | None = None,
     device: str = "auto",
     precision: str = "auto",
     workers: int | None = None,
+    started: float | None = None,
 ) -> Trained:
-    """Train a recogniser on a build, an LMDB or a tree of LMDBs. The same call resumes a killed run."""
-    settings, folder = load(preset, overrides), folder_of(data)
+    """Train a recogniser on a build, an LMDB or a tree of LMDBs. The same call resumes a killed run.
+
+    `minutes` limits the whole call. They count from `started`, a reading of `time.monotonic`, if it is given.
+    """
+    started = started or time.monotonic()
+    settings, folder = load(preset, overrides, minutes), folder_of(data)
+    deadline = started + 60 * settings.minutes - EXIT_SECONDS if settings.minutes else None
     name = Path(preset).stem.lower() if preset else None
     out = Path(out) if out else RUNS / f"{folder.resolve().name}-{name or settings.model}"
     on = hardware.choose(device, precision, workers)
@@ -87,14 +92,8 @@ def train(
         alphabet = training_data.alphabet()
         with torch.device("meta"):
             skeleton = models.make(settings, alphabet)
-        Augmented(skeleton.shape, settings.augment)  # a misspelling should stop the first stage, not the last
         sets = training_data.screen(alphabet, skeleton.frames)
-        shares(training_data.train, settings.batch, settings.weights)
-        settings = replace(
-            settings,
-            protocol=training_data.protocol(),
-            steps=_steps(settings, sum(map(len, training_data.train))),
-        )
+        settings = replace(settings, protocol=training_data.protocol())
         about = About(
             stcurate=__version__,
             preset=name,
@@ -103,17 +102,19 @@ def train(
             data=str(folder.resolve()),
             digest=training_data.digest,
         )
-        run = _Run(about, training_data, alphabet, on, out)
+        run = (FineTuningRun if settings.model == "ppocr" else _Run)(about, training_data, on, out)
+        about, settings = run.about, run.about.plan  # now with the number of steps
+        length = f"up to {settings.minutes:g} minutes" if settings.minutes else f"{settings.steps:,} steps"
         validation = [f"{samples.stored.name}:{len(samples)}" for samples in training_data.val]
         stack.enter_context(_claim_folder(out, _RunInfo(checkpoints.FORMAT, about, validation, sets)))
         parameters = sum(parameter.numel() for parameter in skeleton.parameters())
         progress.say(
             f"{settings.model}: {parameters:,} parameters, {len(alphabet.characters):,} characters, "
             f"{sum(map(len, training_data.train)):,} training and "
-            f"{sum(map(len, training_data.val)):,} validation samples, {settings.steps:,} steps on {on}. "
+            f"{sum(map(len, training_data.val)):,} validation samples, {length} on {on}. "
             f"Sets: {', '.join(subset.stored.name for subset in training_data.train)}."
         )
-        return Trained(out, out / BEST, settings, parameters, sets, run.stages())
+        return Trained(out, out / BEST, settings, parameters, sets, run.stages(deadline))
 
 
 def _steps(settings: TrainSettings, samples: int) -> int:
@@ -127,15 +128,17 @@ def _steps(settings: TrainSettings, samples: int) -> int:
 class _Run:
     """Trains the stages of one run: perhaps pretraining, perhaps a teacher, then the final model."""
 
-    def __init__(
-        self, about: About, training_data: TrainingData, alphabet: Alphabet, on: hardware.Hardware, out: Path
-    ) -> None:
-        self.about = about
+    def __init__(self, about: About, training_data: TrainingData, on: hardware.Hardware, out: Path) -> None:
+        settings = replace(about.plan, steps=_steps(about.plan, sum(map(len, training_data.train))))
+        self.about = replace(about, plan=settings)
         self.data = training_data
-        self.alphabet = alphabet
+        self.alphabet = Alphabet(settings, about.characters)
         self.on = on
         self.out = out
-        settings = about.plan
+        with torch.device("meta"):
+            self.shape = models.make(settings, self.alphabet).shape
+        Augmented(self.shape, settings.augment)  # a misspelling should stop the first stage, not the last
+        shares(training_data.train, settings.batch, settings.weights)
         self.start = Path(settings.init) if settings.init else None
         self.teacher = Path(settings.teacher) if settings.teacher else None
         # Weights that are missing or do not fit should stop the run before it claims its folder.
@@ -144,15 +147,17 @@ class _Run:
         if self.teacher:
             self._teacher(self.teacher)
 
-    def stages(self) -> list[Stage]:
+    def stages(self, deadline: float | None) -> list[Stage]:
         settings = self.about.plan
+        trains_teacher = settings.method == "pseudo-label" and not self.teacher
+        first_budget = time_budget(deadline, 3 if trains_teacher else 2)
         done = []
         assert settings.steps
         if settings.pretrain == "synthetic":  # Baek fine-tunes for a fifth as long
             first = replace(
                 settings, method="supervised", weights={}, steps=settings.pretrain_steps or 5 * settings.steps
             )
-            done.append(self._stage("synthetic", first, self.data.synthetic))
+            done.append(self._stage("synthetic", first, self.data.synthetic, first_budget))
         elif settings.pretrain != "none":
             batch = settings.batch * (2 if settings.pretrain == "moco" else 1)
             first = replace(
@@ -161,13 +166,14 @@ class _Run:
                 batch=batch,
                 steps=settings.pretrain_steps or settings.steps,
             )
-            done.append(self._stage(settings.pretrain, first, []))
+            done.append(self._stage(settings.pretrain, first, [], first_budget))
         if done:
             self.start = done[0].checkpoint  # for the teacher and, again, for its student
-        if settings.method == "pseudo-label" and not self.teacher:
-            done.append(self._stage("teacher", replace(settings, method="supervised"), self.data.train))
+        if trains_teacher:
+            supervised = replace(settings, method="supervised")
+            done.append(self._stage("teacher", supervised, self.data.train, time_budget(deadline, 2)))
             self.teacher = done[-1].checkpoint
-        return [*done, self._stage("final", settings, self.data.train)]
+        return [*done, self._stage("final", settings, self.data.train, time_budget(deadline, 1))]
 
     def _model(self, settings: TrainSettings) -> models.Recogniser:
         torch.manual_seed(settings.seed)
@@ -180,10 +186,8 @@ class _Run:
 
     def _teacher(self, path: Path) -> models.Recogniser:
         teacher, _ = checkpoints.load_model(path)
-        with torch.device("meta"):
-            shape = models.make(self.about.plan, self.alphabet).shape
-        if teacher.shape != shape:
-            raise StcurateError(f"{path}: a teacher must take the same input as its student, {shape}.")
+        if teacher.shape != self.shape:
+            raise StcurateError(f"{path}: a teacher must take the same input as its student, {self.shape}.")
         return teacher
 
     def _method(self, stage: str, settings: TrainSettings) -> methods.Method:
@@ -198,7 +202,9 @@ class _Run:
             return methods.MeanTeacher(model, settings)
         return methods.Supervised(model, settings)
 
-    def _stage(self, name: str, settings: TrainSettings, labelled: list[Subset]) -> Stage:
+    def _stage(
+        self, name: str, settings: TrainSettings, labelled: list[Subset], budget: TimeBudget | None
+    ) -> Stage:
         assert settings.steps
         folder = self.out if name == "final" else self.out / name
         method, sources = self._method(name, settings), []
@@ -218,8 +224,10 @@ class _Run:
         size = max(settings.batch // distributed.world_size(), MIN_VALIDATION_BATCH)
         val = OrderedBatches(self.data.val, method.held_out, self.on, size)
         learner = Learner(method, settings, self.on)
-        last = loop.fit(learner, sources, val, settings.steps, folder, replace(self.about, stage=name))
-        return Stage(name, settings.steps, last.accuracy, folder / BEST)
+        last = loop.fit(
+            learner, sources, val, settings.steps, folder, replace(self.about, stage=name), budget
+        )
+        return Stage.ended(last, folder)
 
 
 @contextmanager

@@ -11,19 +11,23 @@ from torch import Tensor
 from stcurate.errors import StcurateError
 from stcurate.networks import strips
 from stcurate.networks.graph import Graph, read_model
+from stcurate.training.alphabet import Alphabet
+from stcurate.training.config import TrainSettings
 from stcurate.training.models.ppocr import PpOcr
 
 _OPERATORS_WITH_WEIGHTS = ("Conv", "MatMul", "Mul", "Add")
 
 
-class PretrainedWeights(NamedTuple):
+class StartingWeights(NamedTuple):
+    """The weights of the pretrained model, or of one that was tuned from it."""
+
     path: Path
     tensors: list[Tensor]  # in the order of `PpOcr.parameters()`; the last two are the output layer's
     characters: str  # of the classes from 1
 
 
 @lru_cache(maxsize=1)
-def read(path: Path) -> PretrainedWeights:
+def read(path: Path) -> StartingWeights:
     model = read_model(path)
     graph = Graph(model, path)
     tensors = []
@@ -36,12 +40,13 @@ def read(path: Path) -> PretrainedWeights:
     classes = strips.read_characters(path, listed)
     if not tensors or len(tensors[-1]) != len(classes) or any(len(text) != 1 for text in classes[1:]):
         raise _another_model(path)
-    return PretrainedWeights(path, tensors, "".join(classes))
+    return StartingWeights(path, tensors, "".join(classes))
 
 
 @torch.no_grad()
-def load(model: PpOcr, weights: PretrainedWeights) -> None:
-    """Copy the weights into a model. The output layer is cut or extended to the model's characters."""
+def make_model(weights: StartingWeights, settings: TrainSettings, characters: str) -> PpOcr:
+    """Make a model with these weights. Its output layer is cut or extended to `characters`."""
+    model = PpOcr(settings, Alphabet(settings, characters))
     *body, class_weights, class_biases = weights.tensors
     parameters = list(model.parameters())[:-2]
     if [tensor.squeeze().shape for tensor in body] != [parameter.squeeze().shape for parameter in parameters]:
@@ -55,6 +60,7 @@ def load(model: PpOcr, weights: PretrainedWeights) -> None:
     # A character unlike any that is known starts as the average of all, which is somewhat likely for any ink.
     model.classes.weight.copy_(torch.where(new[:, None], class_weights[1:].mean(0), class_weights[rows]))
     model.classes.bias.copy_(torch.where(new, class_biases[1:].mean(), class_biases[rows]))
+    return model
 
 
 def _closest_class(character: str, classes: dict[str, int]) -> int:
