@@ -20,6 +20,7 @@ FORMATS = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "PPM")
 SUFFIXES = (".jpg", ".jpeg", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".jfif")
 _ORIENTATION = 0x0112  # the EXIF tag; 1 is upright, and 5 to 8 swap width and height
 _START_OF_SCAN = 0xDA  # the JPEG marker that ends the header
+_SMALL_FILE = 4096  # bytes, which are searched sooner than their header is walked
 _SIGNS_OF_DAMAGE = ("premature end", "bad huffman", "instead of rst")  # in libjpeg's warnings
 _WHITE_LEVELS = (1, 255, 1023, 4095, 65535)  # of float, 8-, 10-, 12- and 16-bit images
 _LIGHT_INK = 160  # the mean grey level from which text on nothing gets a black background
@@ -40,9 +41,26 @@ class Header(NamedTuple):
     turned: bool  # its EXIF orientation turns or mirrors it
 
 
-def decode(data: bytes, *, upright: bool = True, grey: bool = False) -> Decoded:
-    """Decode an image, on a background where it is transparent. `upright` applies its EXIF turn."""
-    pixels = _plain_jpeg(data, grey) if data[:2] == b"\xff\xd8" else None
+class PixelBuffer:
+    """Memory that serves one photo after another. Fresh pages would add a tenth to decoding a large one."""
+
+    def __init__(self) -> None:
+        self.memory: Pixels = np.empty(0, np.uint8)
+
+    def at_least(self, size: int) -> Pixels:
+        if size > len(self.memory):
+            self.memory = np.empty(size, np.uint8)
+        return self.memory
+
+
+def decode(
+    data: bytes, *, upright: bool = True, grey: bool = False, buffer: PixelBuffer | None = None
+) -> Decoded:
+    """Decode an image, on a background where it is transparent. `upright` applies its EXIF turn.
+
+    With a `buffer`, the pixels last only until it is used again.
+    """
+    pixels = _plain_jpeg(data, grey, buffer) if data[:2] == b"\xff\xd8" else None
     if pixels is not None and not _has_exif(data):
         return Decoded(pixels, True)
     with _opened(data) as image:
@@ -88,14 +106,15 @@ def encode_png(pixels: Pixels) -> bytes:
     return buffer.getvalue()
 
 
-def _plain_jpeg(data: bytes, grey: bool) -> Pixels | None:
+def _plain_jpeg(data: bytes, grey: bool, buffer: PixelBuffer | None) -> Pixels | None:
     """Decode quickly with libjpeg-turbo. Returns None for CMYK, and for files that it only warns about."""
     try:
         height, width, space, _ = simplejpeg.decode_jpeg_header(data)
         _check_size(width, height)
         if space in ("CMYK", "YCCK"):
             return None
-        pixels: Pixels = simplejpeg.decode_jpeg(data, "GRAY" if grey else "RGB")
+        memory = buffer.at_least(3 * width * height) if buffer else None
+        pixels: Pixels = simplejpeg.decode_jpeg(data, "GRAY" if grey else "RGB", buffer=memory)
     except (ValueError, KeyError) as error:  # KeyError: a subsampling that simplejpeg has no name for
         # Pillow would fill the rest of a damaged scan with grey, and say nothing.
         if any(sign in str(error).lower() for sign in _SIGNS_OF_DAMAGE):
@@ -105,6 +124,8 @@ def _plain_jpeg(data: bytes, grey: bool) -> Pixels | None:
 
 
 def _has_exif(jpeg: bytes) -> bool:
+    if len(jpeg) < _SMALL_FILE and b"Exif" not in jpeg:
+        return False
     at = 2
     while jpeg[at] == 0xFF and 0xC0 <= jpeg[at + 1] < 0xFF:  # from one header segment to the next
         if jpeg[at + 1] == _START_OF_SCAN:

@@ -10,7 +10,7 @@ import msgspec
 import pandas as pd
 import pyarrow as pa
 
-from stcurate import __version__, hashing, progress
+from stcurate import __version__, progress
 from stcurate.engine import Engine, start_engine
 from stcurate.errors import StcurateError, unknown
 from stcurate.formats.records import Part
@@ -25,6 +25,7 @@ from stcurate.pipeline.match import match
 from stcurate.pipeline.parse import parse
 from stcurate.pipeline.plan import Plan, make_plan
 from stcurate.pipeline.relate import unite_crops, unite_photos
+from stcurate.pipeline.request import Request
 from stcurate.pipeline.screen import screen, screen_sizes
 from stcurate.pipeline.split import select, split
 from stcurate.pipeline.write import count_rows, number_samples, write
@@ -33,7 +34,7 @@ from stcurate.recipe import Crop, Input, Recipe, load_recipe
 from stcurate.settings import Overrides, validated
 from stcurate.store import saved_work
 from stcurate.store.builds import BUILDS, Build, BuildInfo
-from stcurate.store.edits import EditsFile, read_edits_file
+from stcurate.store.edits import read_edits_file
 
 Paths = Path | str | Sequence[Path | str]
 
@@ -70,11 +71,7 @@ def build(
         resolved = msgspec.structs.replace(resolved, edits=str(edits))
     edits_file = read_edits_file(Path(resolved.edits)) if resolved.edits else None
     out = Path(out or BUILDS / (resolved.name if recipe else _name_after(inputs[0])))
-    request = hashing.digest(
-        saved_work.package_digest(),
-        ascii((resolved, Path.cwd(), raw.resolve(), only, available)),
-        edits_file.edits if edits_file else None,
-    )
+    request = Request(resolved, edits_file, raw, only, available, started_ns)
 
     with _start_engine(engine, workers) as running:
         last = None if dry_run else unchanged.last_build_if_unchanged(out, request, running)
@@ -83,25 +80,24 @@ def build(
             return Build(out, last)
         plan = make_plan(resolved, raw, only=only, available=available, dry_run=dry_run)
         if dry_run:
-            rows, info = _run_steps(resolved, edits_file, plan, running, None)
+            rows, info = _run_steps(request, plan, running, None)
             return Build(None, info, rows)
         with open_destination(out, resolved.name, plan.parts, replace=replace) as destination:
-            rows, info = _run_steps(resolved, edits_file, plan, running, destination)
-            folders = unchanged.input_folders(resolved, raw, plan, rows)
-            unchanged.save_snapshot(out, info, request, folders, started_ns, running)
+            rows, info = _run_steps(request, plan, running, destination)
         return Build(out, info)
 
 
 def _run_steps(
-    recipe: Recipe, edits_file: EditsFile | None, plan: Plan, engine: Engine, destination: Destination | None
+    request: Request, plan: Plan, engine: Engine, destination: Destination | None
 ) -> tuple[pd.DataFrame, BuildInfo]:
     """Pass the table through every step. A dry run has no destination, and skips those that need pixels."""
+    recipe = request.recipe
     cache = destination.cache if destination else None
     out = destination.folder if destination else None
 
     parts = plan.parts = detect(plan.parts, recipe.detect, engine, out)
     rows, part_infos = parse(parts)
-    edits = find_edits(rows, parts, edits_file)
+    edits = find_edits(rows, parts, request.edits_file)
     screen(rows, parts, recipe)
     remarks = [*plan.notes, *notes.benchmark_notes(rows, parts)]
     crops = cut(rows, parts, recipe, engine, cache, also=edits.need_crops(rows))
@@ -137,7 +133,8 @@ def _run_steps(
     )
     info = _as_stored(info)
     if destination:
-        write(destination, rows, sets, info, crops)
+        with unchanged.taking_snapshot(destination.folder, request, plan, rows, info, engine):
+            write(destination, rows, sets, info, crops)
     return rows, info
 
 

@@ -26,7 +26,7 @@ from stcurate.store.containers import open_images
 Slots = NDArray[np.intp]
 
 _PHOTO_COST = 60  # decoding a photo takes about as long as this many crops
-_MIN_SHARD_COST, _MAX_SHARD_COST = 384, 3072  # in crops
+_MAX_SHARD_COST = 4096  # in crops
 _TOLERATED_IMAGES = 5  # a part may have this many bad images,
 _TOLERATED_SHARE = 0.01  # or this share of them if that is more
 _SIZE_TOLERANCE = 1  # pixels by which a photo may differ from the size that its labels state
@@ -130,11 +130,7 @@ def _stamps(distinct: _DistinctCrops) -> hashing.Hashes:
 
 def _cut_missing(distinct: _DistinctCrops, crops: Crops, engine: Engine, cache: Cache | None) -> None:
     todo = np.flatnonzero(crops.file < 0)
-    pieces = [
-        (number, piece)
-        for number, slots in distinct.by_part(todo)
-        for piece in _divide(distinct, slots, engine)
-    ]
+    pieces = list(_divide(distinct, todo, engine))
     packs = [cache.new_pack() if cache else None for _ in pieces]
     boxes = distinct.rows[BOX].to_numpy()
 
@@ -153,13 +149,29 @@ def _cut_missing(distinct: _DistinctCrops, crops: Crops, engine: Engine, cache: 
             advance(len(slots))
 
 
-def _divide(distinct: _DistinctCrops, slots: Slots, engine: Engine) -> list[Slots]:
-    """Divide crops into shards of whole images and about equal cost, enough to keep every worker busy."""
-    first = distinct.first_of_image(slots)
-    cost = np.cumsum(1 + _PHOTO_COST * (first & ~distinct.rows["precut"].to_numpy()[slots]))
-    size = np.clip(cost[-1] // (TASKS_PER_WORKER * engine.workers), _MIN_SHARD_COST, _MAX_SHARD_COST)
-    starts = np.flatnonzero(first)
-    return np.split(slots, starts[1:][np.diff(cost[starts] // size) > 0])
+def _divide(distinct: _DistinctCrops, slots: Slots, engine: Engine) -> Iterator[tuple[int, Slots]]:
+    """Divide crops into shards of whole images from one part. Yields the part's number and the crops.
+
+    Shards shrink towards the end, so that the workers finish together.
+    """
+    parts = list(distinct.by_part(slots))
+    precut = distinct.rows["precut"].to_numpy()
+    firsts = [distinct.first_of_image(members) for _, members in parts]
+    costs = [
+        1 + _PHOTO_COST * (first & ~precut[members])
+        for first, (_, members) in zip(firsts, parts, strict=True)
+    ]
+    remaining = sum(int(cost.sum()) for cost in costs)
+    for (number, members), first, cost in zip(parts, firsts, costs, strict=True):
+        starts = np.append(np.flatnonzero(first), len(members))
+        cost_before = np.append(0, np.cumsum(cost))[starts]
+        image = 0
+        while image < len(starts) - 1:
+            size = min(max(remaining // (TASKS_PER_WORKER * engine.workers), _PHOTO_COST), _MAX_SHARD_COST)
+            end = min(int(np.searchsorted(cost_before, cost_before[image] + size)), len(starts) - 1)
+            yield number, members[starts[image] : starts[end]]
+            remaining -= int(cost_before[end] - cost_before[image])
+            image = end
 
 
 def note_results(rows: pd.DataFrame, crops: Crops) -> None:

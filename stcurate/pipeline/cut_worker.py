@@ -101,10 +101,11 @@ def _measure(shard: CutShard, entries: Entries) -> None:
 def _encoded_crops(shard: CutShard, entries: Entries) -> Iterator[bytes]:
     """Yield each encoded crop, and fill in its entry."""
     boxes, fingerprints = shard.boxes.tolist(), entries["fingerprint"]
+    buffer = images.PixelBuffer()
     made: list[tuple[int, ...]] = []  # stored at the end, since setting one entry at a time is slow
     for data, span in _read_images(shard, entries):
         try:
-            photo, portable = images.decode(data, upright=shard.upright)
+            photo, portable = images.decode(data, upright=shard.upright, buffer=buffer)
         except images.UnreadableImageError:
             entries["fault"][span] = _UNREADABLE
             continue

@@ -13,7 +13,6 @@ _MAX_FOLDERS_PER_SHARD = 64
 
 class FileScan(NamedTuple):
     digest: str  # of the path, inode, size and times of every file
-    files: int
     newest_change_ns: int
 
 
@@ -52,7 +51,7 @@ def scan_files(folders: list[bytes], skip: Iterable[Path], limit: int, engine: E
             folders += result.subfolders
         if files > limit:
             return None
-    return FileScan(f"{hash_sum:x}", files, newest)
+    return FileScan(f"{hash_sum:x}", newest)
 
 
 def _scan_shard(shard: _ScanShard) -> _ScanResult:
@@ -70,7 +69,6 @@ def _scan_shard(shard: _ScanShard) -> _ScanResult:
                         change_times.append(own.st_ctime_ns)
                     if entry.is_dir():
                         subfolders.append(entry.path)
-                        lines.append(entry.path)
                         continue
                     target = entry.stat() if entry.is_file() else own  # a link may lead nowhere
                     change_times.append(target.st_ctime_ns)
@@ -78,4 +76,6 @@ def _scan_shard(shard: _ScanShard) -> _ScanResult:
                     lines.append(entry.path + b" %d %d %d %d" % facts)
         except OSError as error:  # that a folder is absent or closed to us is a fact like any other
             lines.append(b"%b error %d" % (folder, error.errno or 0))
-    return _ScanResult(sum(hashing.hash_each(lines).tolist()), len(lines), max(change_times), subfolders)
+    return _ScanResult(
+        sum(hashing.hash_each(lines).tolist()), len(lines) + len(subfolders), max(change_times), subfolders
+    )
