@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from stcurate.adapters.pairing import malformed
-from stcurate.errors import Absent
+from stcurate.errors import Absent, AnnotationError
 from stcurate.formats.json_file import decoded, entry, read_json
 from stcurate.formats.lines import DOWNLOAD, numbered_lines
 from stcurate.formats.records import Annotations, Record
@@ -21,11 +21,11 @@ _LISTS = {
 
 class _Line(msgspec.Struct, gc=False):
     filename: str
-    text: str
+    text: str | None
 
 
 class _Instance(msgspec.Struct, gc=False):
-    text: str
+    text: str | None
 
 
 class _Entry(msgspec.Struct, gc=False):
@@ -63,22 +63,26 @@ def _list_file(lists: Folder, name: str) -> Path:
 def _records(file: Path, folder: Folder, base: Path) -> Iterator[Record]:
     """Yield a record for each crop in a list, whose paths start at `base`."""
     prefix = folder.prefix(base)
+    is_empty = True
     for path, label in _lines(file) if file.suffix.lower() == ".jsonl" else _entries(file):
+        is_empty = False
         image = prefix + path.removeprefix("./")
         # The 14 datasets in it may name their files alike, so only the whole path tells crops apart.
         photo = f"union14m/{path}" if path.startswith("full_images/") else f"union14m/{base.name}/{path}"
         yield malformed(image, "") if label is None else Record(image, label, photo=photo)
+    if is_empty:
+        raise AnnotationError(f"{file}: it lists no crops. Unpack the download again.")
 
 
 def _lines(file: Path) -> Iterator[tuple[str, str | None]]:
     name = str(file)
     for number, text in numbered_lines(file):
         line = decoded(text, _Line, f"{name}:{number}", DOWNLOAD)
-        yield line.filename, line.text
+        yield line.filename, line.text or ""
 
 
 def _entries(file: Path) -> Iterator[tuple[str, str | None]]:
     """Yield each crop's path and label. A crop is used whole, so it must have exactly one instance."""
     for number, raw in enumerate(read_json(file, _LabelFile).data_list, 1):
         crop = entry(raw, _Entry, file, number)
-        yield crop.img_path, crop.instances[0].text if len(crop.instances) == 1 else None
+        yield crop.img_path, (crop.instances[0].text or "") if len(crop.instances) == 1 else None

@@ -29,7 +29,7 @@ def sources(names: Sequence[str] | str = (), *, raw: Path | str = "data/raw") ->
 
 def recipes() -> list[Recipe]:
     """List the bundled recipes, each with all that it extends."""
-    return [load_recipe(name) for name in bundled_recipes()]
+    return [load_recipe(name) for name in sorted(bundled_recipes())]
 
 
 def named_sources(names: Sequence[str] | str) -> list[Source]:

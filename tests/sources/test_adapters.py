@@ -277,7 +277,10 @@ def test_union14m_reads_alike_from_either_list_and_lists_no_crops(part, draw):
 
 
 def test_union14m_needs_all_five_training_lists(draw, build_alone):
-    for file in list(draw("union14m").root.rglob("train_normal.*")):
+    lists = sorted(draw("union14m").root.rglob("train_normal.*"))
+    lists[0].write_text("")
+    assert "train_normal.jsonl: it lists no crops" in build_alone("union14m", code=2).err
+    for file in lists:
         file.unlink()
     assert "no train_normal.jsonl or train_normal.json" in build_alone("union14m", code=2).err
 
