@@ -10,6 +10,7 @@ MAX_EXTENDS = 16  # recipes in one chain of `extends`
 MAX_LABEL_FILE_BYTES = 4 << 30  # a JSON file that is read whole; TextOCR's has 272 MB
 MAX_XML_BYTES = 16 << 20  # SVT's and IC03's files have under 1 MB
 MAX_EDITS_BYTES = 256 << 20  # an edit takes about 60
+MAX_DECISION_BYTES = 4 << 20  # one request to the viewer; a page of 120 samples takes about 8 KB
 MAX_LOCK_BYTES = 16 << 20  # a set takes about 300
 MAX_EXAMPLES = 10_000  # that `check` lists of one kind in one set; all are counted
 MAX_UNPACKED_BYTES = 4 << 30  # a workbook, or a row group of a Parquet file

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 import stcurate
 from stcurate import progress
-from stcurate.cli.options import Dataset, Json, Workers
+from stcurate.cli.options import Dataset, Json, WhereOption, Workers
 from stcurate.cli.printing.terminal import print_json
 from stcurate.errors import StcurateError
 
@@ -81,8 +81,22 @@ def diff(
 def view(
     path: Dataset = None,
     set_: Annotated[str, Option("--set", metavar="NAME", help="A split, a set, or split/set.")] = "",
-    reason: Annotated[str, Option(metavar="NAME", help="kept, dropped, all, or one reason.")] = "kept",
-    label: Annotated[str, Option(metavar="REGEX", help="Only labels in which it is found.")] = "",
+    reason: Annotated[
+        str,
+        Option(metavar="NAME", show_default=False, help="kept (the default), dropped, all, or one reason."),
+    ] = "",
+    search: Annotated[str, Option(metavar="TEXT", help="Only labels that hold it, in any letter case.")] = "",
+    label: Annotated[str, Option(metavar="REGEX", help="Only labels in which the pattern is found.")] = "",
+    where: WhereOption = None,
+    queue: Annotated[
+        str, Option(metavar="NAME", help="disagreements, leaks, near_copies, conflicts or detections.")
+    ] = "",
+    predictions: Annotated[
+        Path | None, Option(metavar="FILE", help="Add a model's readings, and list its disagreements.")
+    ] = None,
+    edits: Annotated[
+        Path | None, Option(metavar="FILE", help="Save decisions to it. Without it nothing is written.")
+    ] = None,
     page: Annotated[int, Option(metavar="N", help="Which page of samples.")] = 1,
     id_: Annotated[
         str | None, Option("--id", metavar="ID", help="Print one sample, and serve nothing.")
@@ -92,11 +106,23 @@ def view(
     ] = None,
     port: Annotated[int, Option(metavar="N", show_default=False, help="By default any free one.")] = 0,
 ) -> None:
-    """Page through samples in a browser, or write them to a picture."""
+    """Look at samples in a browser and correct them, or write them to a picture."""
     from stcurate.cli.printing.review_results import print_sample, print_samples
 
     with stcurate.view(
-        path, set=set_, reason=reason, label=label, page=page, id=id_, sheet=sheet, port=port
+        path,
+        set=set_,
+        reason=reason,
+        label=label,
+        search=search,
+        where=where,
+        queue=queue,
+        predictions=predictions,
+        edits=edits,
+        page=page,
+        id=id_,
+        sheet=sheet,
+        port=port,
     ) as seen:
         if seen.url:
             print(seen.url, flush=True)
@@ -108,5 +134,7 @@ def view(
             print_sample(seen.samples[0])
         else:
             print_samples(seen)
+    if edits and not (sheet or id_) and edits.exists():
+        progress.say(f"Your decisions are in {edits}. Build again with --edits {edits} to apply them.")
     if sheet:
         print(f"Wrote {sheet}.", file=sys.stderr)

@@ -21,6 +21,7 @@ from stcurate.store.sample_table import Dataset, as_build, foreign_table
 from stcurate.store.sets import find_sets
 
 AFTER_SPLIT = ("leak", "shared_photo", "duplicate", "repeated_text", "not_selected")
+COPY_REASONS = ("leak", "near_copy", "duplicate", "label_conflict")  # `match` names the other copy
 _LABELS_AT_ONCE = 1 << 18  # whose characters are counted in one go
 _MEASURED = 5_000  # images whose size is read, where no manifest has them all
 

@@ -28,7 +28,7 @@ def _shown(text: str, longest: int = 60) -> str:
 
 
 @cache
-def _inline(name: str) -> Markup:
+def inline(name: str) -> Markup:
     """Read a style sheet or script of the package, to be placed in a page as it is."""
     return Markup((files("stcurate") / name).read_text(encoding="utf-8"))
 
@@ -44,5 +44,5 @@ def _environment() -> Environment:
         optimized=False,  # a third of the time to compile, which every build pays
     )
     environment.filters |= {"n": "{:,}".format, "shown": _shown}
-    environment.globals |= {"REASONS": REASONS, "inline": _inline}
+    environment.globals |= {"REASONS": REASONS, "inline": inline}
     return environment

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from stcurate.review.renames import rename_source, renamed_sources
+from stcurate.review.renames import rename_source, renamed_benchmarks, renamed_sources
 from stcurate.store.builds import Build, open_build
 from stcurate.store.comparable import changed_settings, flattened, outline_hashes
 
@@ -26,8 +26,8 @@ KINDS = {
     "image_changed": "the same outline, but other stored bytes",
     "reason_changed": "dropped in both for different reasons, or dropped in one and absent from the other",
 }
-_COLUMNS = ["id", "split", "set", "reason", "index", "label", "polygon", "width", "height", "digest"]
-_IGNORED_SETTINGS = ("inputs", "description")
+_COLUMNS = ["id", "split", "set", "reason", "index", "label", "polygon", "width", "height", "digest", "edit"]
+_IGNORED_SETTINGS = ("inputs", "description", "edits")  # what these change shows in the samples
 Rows = NDArray[np.intp]  # positions in a manifest; -1 where a sample is absent from it
 
 
@@ -38,6 +38,7 @@ class Change(msgspec.Struct, gc=False):
     label: str | None
     before: str | None
     after: str | None
+    edit: str | None = None  # the action that the edits file has for it, in the later build
 
 
 class SettingChange(msgspec.Struct):
@@ -122,6 +123,9 @@ def diff(before: Build | Path | str, after: Build | Path | str, *, limit: int | 
     for was, now in renamed_sources(first.info, old_manifest, second.info, new_manifest).items():
         settings.append(SettingChange("source", was, now))
         rename_source(old_manifest, was, now)
+    for was, now in renamed_benchmarks(first.info, second.info).items():
+        settings.append(SettingChange("benchmark", was, now))
+        old_manifest["set"] = old_manifest["set"].replace(was, now)
 
     old, new = _Side(old_manifest), _Side(new_manifest)
     changed, reordered = _compare(old, new)
@@ -143,6 +147,7 @@ def diff(before: Build | Path | str, after: Build | Path | str, *, limit: int | 
                 side.labels(rows[listed]),
                 found.describe(old, found.old_rows[listed]),
                 found.describe(new, found.new_rows[listed]),
+                new.column("edit", found.new_rows[listed]).to_pylist(),
             )
 
     sets = [

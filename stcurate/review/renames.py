@@ -1,4 +1,4 @@
-"""Recognise own data that was only renamed between two builds.
+"""Recognise own data and benchmarks that were only renamed between two builds.
 
 Own data is named after its file, so `v1.txt` and `v2.txt` would otherwise have no id in common.
 """
@@ -6,6 +6,7 @@ Own data is named after its file, so `v1.txt` and `v2.txt` would otherwise have 
 import pandas as pd
 
 from stcurate.store.builds import BuildInfo
+from stcurate.store.edits import EDITED_SUFFIX
 
 _MIN_SHARED = 0.5  # a rename keeps more than this share of the smaller source's samples
 
@@ -34,6 +35,15 @@ def renamed_sources(
             if is_free and count > _MIN_SHARED * min(old_sizes[was], new_sizes[now]):
                 renamed[was] = now
     return renamed
+
+
+def renamed_benchmarks(old_info: BuildInfo, new_info: BuildInfo) -> dict[str, str]:
+    """Map the old name of each benchmark that is edited in one build only to its new one."""
+    old, new = (
+        {part.set.removesuffix(EDITED_SUFFIX): part.set for part in info.parts if part.benchmark}
+        for info in (old_info, new_info)
+    )
+    return {name: new[published] for published, name in old.items() if new.get(published, name) != name}
 
 
 def rename_source(rows: pd.DataFrame, was: str, now: str) -> None:

@@ -39,11 +39,25 @@ class Sample(msgspec.Struct, kw_only=True):
     pseudo_label: str | None = None
     confidence: float | None = None
     part: int | None = None
+    edit: str | None = None
+    original_label: str | None = None
+    prediction: str | None = None  # this and the next come from `view --predictions`
+    prediction_confidence: float | None = None
 
     @property
     def text(self) -> str:
         """The label, or else what the recogniser read."""
         return self.label or self.pseudo_label or ""
+
+    @property
+    def reading(self) -> str | None:
+        """What a model read: its prediction, or else the reading of a detected word."""
+        return self.pseudo_label if self.prediction is None else self.prediction
+
+    @property
+    def source_label(self) -> str:
+        """The label before any edit, which an edits file gives as `was`."""
+        return self.text if self.original_label is None else self.original_label
 
     @property
     def place(self) -> str:
@@ -69,6 +83,7 @@ def table_of(rows: pd.DataFrame) -> pa.Table:
 def samples_at(table: pa.Table, rows: Iterable[int]) -> list[Sample]:
     """Read a few rows. Slices cost nothing, while `take` first joins the chunks of every column."""
     rows = [int(row) for row in rows]
+    table = table.select([name for name in COLUMNS if name in table.column_names])
     found = pa.concat_tables([table.slice(row, 1) for row in rows] or [table[:0]]).to_pylist()
     return [Sample(row=row, **fields) for row, fields in zip(rows, found, strict=True)]
 

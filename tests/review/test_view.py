@@ -1,35 +1,24 @@
 import shutil
 import subprocess
 import sys
-from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
 from PIL import Image
+from selenium.webdriver import Keys
 from selenium.webdriver.common.by import By
-from selenium.webdriver.support.expected_conditions import staleness_of
-from selenium.webdriver.support.ui import Select, WebDriverWait
+from selenium.webdriver.support.ui import Select
 from support import difference, opened
 
 import stcurate
-from review.data import HOSTILE, own_data, samples, texts, word, write_lmdb
+from review.browsing import address, click, fetch, past_the_edge, picture, press, shown_on, wait
+from review.data import HOSTILE, edit_lmdb, own_data, samples, texts, word, write_lmdb
 
 
-def get(url, target, **headers):
-    connection = HTTPConnection(urlsplit(url).netloc)
-    try:
-        connection.request("GET", target, headers=headers)
-        response = connection.getresponse()
-        return response.status, response.read()
-    finally:
-        connection.close()
-
-
-def click(page, selector):
-    element = page.find_element(By.CSS_SELECTOR, selector)
-    element.click()
-    WebDriverWait(page, 20, 0.02, [Exception]).until(staleness_of(element))
+def choose(page, menu, value):
+    Select(page.find_element(By.NAME, menu)).select_by_value(value)
+    wait(page)
 
 
 def test_paging_and_filters_in_a_browser(chromium, drawn_build):
@@ -37,29 +26,60 @@ def test_paging_and_filters_in_a_browser(chromium, drawn_build):
     kept = rows[rows["reason"].isna()]
     with stcurate.view(drawn_build) as seen:
         chromium.get(seen.url)
-        assert (
-            chromium.execute_script("return [...document.images].filter(i => i.naturalWidth).length") == 120
-        )
-        click(chromium, "a[rel=next]")
+        loaded = chromium.execute_script("return [...document.images].filter(i => i.naturalWidth).length")
+        assert loaded == 120
+        press(chromium, Keys.TAB)
+        assert chromium.switch_to.active_element.text == "Next page"
+        press(chromium, "n")
         assert texts(chromium, ".card bdi") == kept["label"][120:240].tolist()
 
-        Select(chromium.find_element(By.NAME, "set")).select_by_value("train/svt")
-        chromium.find_element(By.NAME, "label").send_keys("^[A-Z]+$")
+        choose(chromium, "set", "train/svt")
+        click(chromium, "#pattern")
+        chromium.find_element(By.NAME, "search").send_keys("^[A-Z]+$")
         click(chromium, "button")
         svt = kept.loc[(kept["set"] == "svt") & (kept["split"] == "train"), "label"]
         assert texts(chromium, ".card bdi") == svt[svt.str.fullmatch("[A-Z]+")].tolist() != []
 
-        chromium.find_element(By.NAME, "label").send_keys("(")
+        chromium.find_element(By.NAME, "search").send_keys("(")
         click(chromium, "button")
         assert "Label pattern" in texts(chromium, ".problem")[0]
 
         chromium.get(seen.url)
-        Select(chromium.find_element(By.NAME, "reason")).select_by_value("vertical")
+        chromium.find_element(By.NAME, "where").send_keys("reason == 'vertical'")
         click(chromium, "button")
-        shapes = chromium.execute_script(
+        tall = chromium.execute_script(
             "return [...document.images].map(i => i.naturalHeight > i.naturalWidth)"
         )
-        assert shapes == [True] * drawn_build.info.counts["vertical"]
+        assert tall == [True] * drawn_build.info.counts["vertical"]
+
+
+def test_search_is_plain_text_and_the_menu_counts_what_is_chosen(chromium, real_build):
+    rows = real_build.manifest()
+    labels = rows.loc[rows["reason"].isna(), "label"].tolist()
+    with stcurate.view(real_build) as seen:
+        for text in ("sale", "$5"):
+            chromium.get(address(seen.url, search=text))
+            assert int(texts(chromium, ".total")[0]) == sum(text in label.lower() for label in labels) > 7
+        chromium.get(address(seen.url, reason="dropped"))
+        choose(chromium, "set", "train/ic15")
+        leaks = ((rows["set"] == "ic15") & (rows["split"] == "train") & (rows["reason"] == "leak")).sum()
+        assert 0 < leaks < real_build.info.counts["leak"]
+        assert f"leak ({leaks})" in [option.strip() for option in texts(chromium, "#reason option")]
+
+
+def test_a_samples_page_keeps_its_place_in_the_list(chromium, drawn_build):
+    with stcurate.view(drawn_build, set="train", page=2) as seen:
+        chromium.get(seen.url)
+        listed = texts(chromium, ".card bdi")
+        click(chromium, ".card")
+        press(chromium, Keys.RIGHT)
+        assert texts(chromium, "h1, .position") == ["122", listed[1]]
+        press(chromium, Keys.ESCAPE)
+        assert chromium.current_url == seen.url
+        assert texts(chromium, ".card bdi") == listed
+        click(chromium, ".card")
+        press(chromium, "p", Keys.ESCAPE)
+        assert chromium.current_url == address(seen.url, set="train")
 
 
 def test_a_crop_is_shown_on_its_photo(chromium, hostile_build):
@@ -71,45 +91,60 @@ def test_a_crop_is_shown_on_its_photo(chromium, hostile_build):
             "const b = document.querySelector('.this').getBBox(); return [b.x, b.y, b.width, b.height]"
         )
         assert box == [*sample.polygon[:2], sample.width, sample.height]
-        photo, crop = (opened(get(seen.url, f"/{kind}/{sample.row}")[1]) for kind in ("photo", "crop"))
+        photo, crop = (opened(picture(seen.url, kind, sample.id)[1]) for kind in ("photo", "crop"))
         assert difference(crop, photo.crop((*box[:2], box[0] + box[2], box[1] + box[3]))) < 4
         assert texts(chromium, ".card bdi") == ["OPEN", "###"]
+        assert texts(chromium, ".legend span") == ["this sample", "other kept words", "dropped words"]
 
 
-def test_labels_and_queries_stay_text(chromium, hostile_build):
-    with stcurate.view(hostile_build, reason="all") as seen:
+@pytest.mark.parametrize("ground", ["#ff5a1f", "#ffe600", "black"])
+def test_the_outline_shows_on_any_colour(chromium, tmp_path, ground):
+    Image.new("RGB", (400, 300), ground).save(tmp_path / "img_1.png")
+    (tmp_path / "gt_img_1.txt").write_text("100,100,300,100,300,200,100,200,SALE\n")
+    with stcurate.view(stcurate.build(inputs=tmp_path, out=tmp_path / "build"), reason="all") as seen:
+        chromium.get(address(seen.url, id=seen.samples[0].id))
+        shown = opened(chromium.find_element(By.TAG_NAME, "svg").screenshot_as_png).convert("L")
+    width, height = shown.size
+    left_side = np.asarray(shown)[height // 2, width // 5 : width // 3]
+    assert np.ptp(left_side) > 180
+
+
+@pytest.mark.parametrize("medium", ["phone", "print"])
+def test_the_viewer_fits_a_phone_and_paper(chromium, hostile_build, tmp_path, medium):
+    with stcurate.view(hostile_build, edits=tmp_path / "edits.tsv") as seen, shown_on(chromium, medium):
+        for query in ({}, {"queue": "leaks"}, {"id": "signs/signs/3.png"}, {"id": seen.samples[-2].id}):
+            chromium.get(address(seen.url, **query))
+            assert texts(chromium, "main bdi")
+            assert not past_the_edge(chromium, "main *, header form *")
+
+
+def test_labels_and_queries_stay_text(chromium, hostile_build, tmp_path):
+    with stcurate.view(hostile_build, reason="all", edits=tmp_path / "edits.tsv") as seen:
         chromium.get(seen.url)
         assert set(HOSTILE) <= set(texts(chromium, ".card bdi"))
-        root = seen.url.partition("?")[0]
-        for target in (
-            "?reason=all",
-            "sample/0",
-            "sample/2",
-            "sample/3",
-            *(f"?{key}={HOSTILE[2]}" for key in ("label", "set", "id")),
+        for query in (
+            {"reason": "all"},
+            *({key: HOSTILE[2]} for key in ("search", "set", "id", "where", "queue")),
+            *({"id": seen.samples[row].id} for row in (0, 2, 3)),
         ):
-            chromium.get(root + target)
-            assert not texts(chromium, "script, [onerror], bdi *")
-        chromium.get(root + "sample/3")
-        assert texts(chromium, "h1, h2, .card small") == [HOSTILE[3], "It repeats", "test/held"]
+            chromium.get(address(seen.url, **query))
+            assert not texts(chromium, "body script, [onerror], bdi *")
+        assert texts(chromium, ".stage bdi") == [HOSTILE[3]] * 2
+        assert "test/held" in texts(chromium, ".partner small")[0]
 
 
 def test_it_answers_on_loopback_to_its_own_name_and_only_with_the_dataset(hostile_build):
     with stcurate.view(hostile_build) as seen:
         url = seen.url
         assert seen._server.socket.getsockname()[0] == "127.0.0.1"
-        for host, status in {
-            "localhost:9000": 200,
-            "example.invalid": 403,
-            "localhost.example.invalid": 403,
-        }.items():
-            assert get(url, "/", Host=host)[0] == status
-        for target in ("/build.json", "/../signs.txt", "/photo/../../signs.txt", "/crop/-1", "/crop/999"):
-            assert get(url, target)[0] == 404
-        for target in ("/?page=0", "/?page=x", f"/?page={'9' * 5000}", "/?label=%ff"):
-            assert get(url, target)[0] == 200
+        hosts = {"localhost:9000": 200, "example.invalid": 403, "localhost.example.invalid": 403}
+        assert {host: fetch(url, Host=host)[0] for host in hosts} == hosts
+        for path in ("/build.json", "/../signs.txt", "/photo/../../signs.txt", "/crop/0/0"):
+            assert fetch(url.replace("/?", f"{path}?"))[0] == 404
+        for query in ("page=0", "page=x", f"page={'9' * 5000}", "search=%ff"):
+            assert fetch(f"{url}&{query}")[0] == 200
     with pytest.raises(ConnectionError):
-        get(url, "/")
+        fetch(url)
 
 
 def test_the_command_serves_a_broken_foreign_lmdb(cli, tmp_path):
@@ -118,31 +153,38 @@ def test_the_command_serves_a_broken_foreign_lmdb(cli, tmp_path):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             url = process.stdout.readline().strip()
-            assert b"TWO" in get(url, "/?id=words%232")[1]
-            assert get(url, "/crop/0")[0] == 404
-            assert difference(opened(get(url, "/crop/1")[1]), word("TWO")) == 0
+            assert b"TWO" in fetch(address(url, id="words#2"))[1]
+            assert picture(url, "crop", "words#1")[0] == 404
+            assert difference(opened(picture(url, "crop", "words#2")[1]), word("TWO")) == 0
+            edit_lmdb(folder, label_000000002=b"SECOND")
+            assert b"SECOND" in fetch(url)[1]
             assert "Choose another --port" in cli("view", folder, "--port", urlsplit(url).port, code=2).err
         finally:
             process.terminate()
 
 
-def test_it_outlives_the_raw_data_and_a_rebuild(tmp_path):
-    inputs = own_data(tmp_path / "data")
-    build = stcurate.build(inputs=inputs, out=tmp_path / "build")
+def test_it_follows_a_rebuild_and_outlives_the_raw_data(tmp_path):
+    signs, scenes = own_data(tmp_path / "data")
+    build = stcurate.build(inputs=[signs, scenes], out=tmp_path / "build")
     with stcurate.view(build, reason="all", label="^(bakery|OPEN|###)$") as seen:
         bakery, sign, dropped = seen.samples
-        stcurate.build(inputs=inputs, out=build.path, overrides=["rules.max_length=5"], replace=True)
+        lines = signs.read_text().replace("bakery", "Bakeries").splitlines(keepends=True)
+        signs.write_text("".join(lines[1:]))  # every row moves up
+        stcurate.build(inputs=[signs, scenes], out=build.path)
         shutil.rmtree(tmp_path / "data")
-        assert difference(opened(get(seen.url, f"/crop/{bakery.row}")[1]), word("bakery")) == 0
-        assert b"photo cannot be read" in get(seen.url, f"/sample/{sign.row}")[1]
-        assert get(seen.url, f"/crop/{dropped.row}")[0] == 404
+        assert b"<bdi>Bakeries</bdi>" in fetch(address(seen.url, id=bakery.id))[1]
+        assert difference(opened(picture(seen.url, "crop", bakery.id)[1]), word("bakery")) == 0
+        assert b"photo cannot be read" in fetch(address(seen.url, id=sign.id))[1]
+        assert picture(seen.url, "crop", dropped.id)[0] == 404
+        shutil.rmtree(build.path)
+        assert b"Build it again" in fetch(seen.url)[1]
 
 
 def test_id_prints_a_sample_and_draws_it_on_its_photo(cli, hostile_build, tmp_path):
     rows = hostile_build.manifest()
     name = rows.loc[rows["label"] == "Museum", "id"].item()
     assert "Museum" in cli("view", hostile_build.path, "--id", name, "--sheet", tmp_path / "one.png").out
-    assert (np.asarray(Image.open(tmp_path / "one.png")) == (0xFF, 0x5A, 0x1F)).all(axis=2).sum() > 200
+    assert (np.asarray(Image.open(tmp_path / "one.png")) == (0xFF, 0xE6, 0x00)).all(axis=2).sum() > 200
     assert name in cli("view", hostile_build.path, "--id", "img_0", code=2).err
 
 
@@ -167,6 +209,10 @@ def test_a_sheet_holds_the_chosen_crops_and_replaces_only_a_sheet(cli, tmp_path)
         (["--reason", "leaks"], "Did you mean 'leak'"),
         (["--label", "("], "Label pattern"),
         (["--label", "absent"], "No sample fits"),
+        (["--where", "widht > 3"], "Did you mean 'width'"),
+        (["--queue", "leak"], "Did you mean 'leaks'"),
+        (["--queue", "disagreements"], "Add --predictions"),
+        (["--label", "a", "--search", "a"], "Choose one"),
         (["--page", "2"], "pages are 1 to 1"),
         (["--id", "x", "--set", "train"], "no filter"),
     ],

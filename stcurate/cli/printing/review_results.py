@@ -101,10 +101,11 @@ def _line(change: "Change") -> str:
 
     sign = {"added": "+", "removed": "-"}.get(change.kind, "!")
     before, after = short(change.before), short(change.after)
+    edit = f"  (edit: {change.edit})" if change.edit else ""
     if change.kind == "relabelled":
-        return f"{sign} {change.id}  {before!r} → {after!r}"
+        return f"{sign} {change.id}  {before!r} → {after!r}{edit}"
     label = "" if change.label is None else f"{short(change.label)!r}  "
-    return f"{sign} {change.id}  {label}{before} → {after}"
+    return f"{sign} {change.id}  {label}{before} → {after}{edit}"
 
 
 def _summary(result: "Diff") -> str:
@@ -124,8 +125,13 @@ def print_sample(sample: "Sample") -> None:
 
 def print_samples(seen: "View") -> None:
     """List the samples on a sheet, since its font lacks many scripts."""
-    rows = ([n, s.id, s.reason or s.place, s.text[:_LONGEST]] for n, s in enumerate(seen.samples, 1))
-    print_table(["", "id", "set or reason", "label"], rows, left=4)
+    header = ["", "id", "set or reason", "label"]
+    rows = [[n, s.id, s.reason or s.place, s.text[:_LONGEST]] for n, s in enumerate(seen.samples, 1)]
+    if any(sample.prediction is not None for sample in seen.samples):
+        header.append("prediction")
+        for row, sample in zip(rows, seen.samples, strict=True):
+            row.append((sample.prediction or "")[:_LONGEST])
+    print_table(header, rows, left=len(header))
     print(f"\nPage {seen.page:,} of {seen.pages:,}; {_counted(seen.total, 'sample')}.")
 
 

@@ -17,7 +17,7 @@ from stcurate.store.sample_table import Sample
 
 _MARK = "Software", "stcurate view"
 _COLUMNS, _CELL = 8, (180, 108)
-_INK, _SOFT, _WASH, _MARKED = "#1b2230", "#5d6778", "#f4f6f9", "#ff5a1f"
+_INK, _SOFT, _WASH, _MARKED = "#1b2230", "#5d6778", "#f4f6f9", "#ffe600"
 
 
 def check_destination(file: Path) -> None:
@@ -46,7 +46,9 @@ def write_sample(file: Path, browser: Browser, sample: Sample) -> None:
     if photo is not None:
         shown = Image.fromarray(pictures.fitted(photo, 1000, 1000))
         corners = pictures.points(sample.polygon or ()) * shown.width / photo.shape[1]
-        ImageDraw.Draw(shown).line([*corners.ravel().tolist(), *corners[:1].ravel().tolist()], _MARKED, 3)
+        outline = [*corners.ravel().tolist(), *corners[:1].ravel().tolist()]
+        for colour, width in (("black", 7), (_MARKED, 3)):  # one of the two shows on any ground
+            ImageDraw.Draw(shown).line(outline, colour, width)
     sheet = Image.new("RGB", (tile.width + 20, tile.height + shown.height + 30), "white")
     sheet.paste(tile, (10, 10))
     sheet.paste(shown, ((sheet.width - shown.width) // 2, tile.height + 20))

@@ -1,0 +1,88 @@
+"""A dataset that follows its files: after a rebuild, the viewer shows the new build."""
+
+import threading
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stcurate.errors import StcurateError
+from stcurate.formats.predictions import readings_for
+from stcurate.review.view.browse import Browser
+from stcurate.review.view.selection import Selector
+from stcurate.store.lmdbs import DATA_FILE
+from stcurate.store.publish import INFO_FILE
+from stcurate.store.sample_table import Dataset, as_build
+from stcurate.store.sets import find_sets
+
+
+class LiveDataset:
+    def __init__(self, path: Dataset, predictions: Path | None) -> None:
+        build = as_build(path)
+        self.path = (build.folder if build else Path(str(path))).absolute()
+        self.is_build = build is not None
+        self._lock = threading.Lock()
+        self._stamp = self._read_stamp()
+        browser = Browser(self.path)
+        # Predictions are tied to ids once, since a rebuild gives the samples other indices.
+        self._readings = None if predictions is None else _read(predictions, browser.table)
+        self.selector = self._with_readings(browser)
+
+    def refresh(self) -> Selector:
+        """Return the dataset as it is on disk now, reading it again only if it has changed."""
+        with self._lock:
+            stamp = self._read_stamp()
+            if stamp != self._stamp:
+                if not self.is_build:  # a build's LMDBs are replaced, and never changed in place
+                    self.selector.browser.close()
+                self.selector = self._with_readings(Browser(self.path))
+                self._stamp = stamp
+            return self.selector
+
+    def _read_stamp(self) -> list[tuple[int, int, int]]:
+        """Identify the state of the files. A build replaces its build.json last."""
+        if self.is_build:
+            watched = [self.path / INFO_FILE]
+        else:
+            watched = [stored.path / DATA_FILE for stored in find_sets(self.path)]
+        try:
+            return [(status.st_ino, status.st_mtime_ns, status.st_size) for status in map(Path.stat, watched)]
+        except OSError as error:
+            raise StcurateError(f"{error.filename}: {error.strerror}. Build it again, and reload.") from None
+
+    def _with_readings(self, browser: Browser) -> Selector:
+        if self._readings is not None:
+            found = self._readings.take(pc.index_in(browser.table["id"], self._readings["id"]))
+            prediction = found["prediction"]
+            if _is_caseless(self._readings["prediction"]):
+                prediction = _in_case_of(browser.table["label"], prediction)
+            browser.table = browser.table.append_column("prediction", prediction)
+            browser.table = browser.table.append_column("prediction_confidence", found["confidence"])
+        return Selector(browser)
+
+
+def _read(predictions: Path, samples: pa.Table) -> pa.Table:
+    """Return the id, prediction and confidence of each sample that the file has a row for."""
+    found = readings_for(samples, predictions)
+    table = pa.table(
+        {"id": samples["id"], "prediction": found["prediction"], "confidence": found["confidence"]}
+    )
+    table = table.filter(found["line"].is_valid())
+    if not len(table) and predictions.stat().st_size:
+        raise StcurateError(f"{predictions}: names no sample of this dataset. View the data that was read.")
+    return table
+
+
+def _is_caseless(predictions: Any) -> bool:
+    """Tell a model that reads without letter case: it never writes a capital."""
+    return not pc.any(pc.not_equal(predictions, pc.utf8_lower(predictions))).as_py()
+
+
+def _in_case_of(labels: Any, predictions: Any) -> Any:
+    """Give readings the letter case of their labels, so that accepting one changes only the spelling."""
+    same = pc.equal(pc.utf8_lower(labels), predictions)
+    cases = pc.make_struct(
+        same, pc.utf8_is_upper(labels), pc.utf8_is_title(labels), field_names=["0", "1", "2"]
+    )
+    return pc.case_when(cases, labels, pc.utf8_upper(predictions), pc.utf8_title(predictions), predictions)
