@@ -64,6 +64,8 @@ def make_plan(recipe: Recipe, raw: Path, *, only: Sequence[str], available: bool
         except Absent as absent:
             if optional:
                 plan.also_read.append(raw / source.name)
+                if written:
+                    plan.notes.append(f"{source.name} {name} is neither built nor guarded: {absent}.")
                 continue
             if variant and variant.optional and source.name in required:  # a subset of what is guarded
                 continue

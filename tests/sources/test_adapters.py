@@ -318,7 +318,7 @@ def test_total_texts_odd_entries(draw):
 def test_ctw1500_builds_without_its_test_labels_but_not_from_its_first_release(draw, build_alone, tmp_path):
     root = draw("ctw1500").root
     (root / "ctw1500_test_labels").rename(tmp_path / "elsewhere")
-    build_alone("ctw1500")
+    assert "ctw1500 test is neither built nor guarded" in build_alone("ctw1500").out
     assert set(read_sets(tmp_path / "out")) == {"train/ctw1500", "val/ctw1500"}
     (tmp_path / "elsewhere").rename(root / "gt_ctw1500")
     build_alone("ctw1500")
