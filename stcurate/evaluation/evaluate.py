@@ -138,7 +138,7 @@ def _check_ours(path: Path) -> None:
 def _predict(
     model: Recogniser, samples: Subset, folder: Path, protocol: str, on: hardware.Hardware
 ) -> Iterator[Prediction]:
-    chunks = batches.OrderedBatches([samples], batches.Views(model.shape, Augmented(model.shape)), on, BATCH)
+    chunks = batches.OrderedBatches([samples], Augmented(model.shape), on, BATCH)
     indices, name = samples.indices.tolist(), samples.stored.name
     records = zip(sample_ids(folder, samples.stored, indices), indices, strict=True)
     with progress.bar(name, len(samples), "words") as advance:

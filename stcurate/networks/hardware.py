@@ -1,13 +1,18 @@
 """The choice of a device, a precision and a number of loader processes."""
 
 import os
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
+from stcurate import progress
 from stcurate.errors import StcurateError, unknown
+from stcurate.networks.allocator import freed_memory_kept
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -15,6 +20,9 @@ MAX_LOADER_WORKERS = 12
 _PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 # CUDA's compute capabilities from which each half precision is quicker than float32.
 _VOLTA, _AMPERE = 7, 8
+_CPU_KERNELS = 4096  # that oneDNN keeps. It compiles one for each layer and shape
+# On MPS and the CPU, torch reports a lack of memory as a plain RuntimeError.
+_OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory")
 
 
 @dataclass(frozen=True)
@@ -31,14 +39,52 @@ class Hardware:
             description += f", {launched_processes()} processes"
         return description
 
-    def autocast(self) -> torch.autocast:
-        mixed = self.dtype != torch.float32
-        return torch.autocast(self.device.type, self.dtype if mixed else None, enabled=mixed)
+    def autocast(self) -> AbstractContextManager[object]:
+        """Run in this precision the operations that can bear it."""
+        if self.dtype == torch.float32:
+            return full_precision(self.device)
+        return torch.autocast(self.device.type, self.dtype)
 
     def place(self, module: M) -> M:
         """Move a module to the device, in the memory layout that is quickest there."""
-        placed: M = module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        placed: M = module.to(self.device, memory_format=memory_format(self.device))  # type: ignore[call-overload]
         return placed
+
+    @contextmanager
+    def tuned_for_training(self, *, fixed_shapes: bool = True) -> Iterator[None]:
+        """Set up the device for many like steps. cuDNN's search for kernels pays only for fixed shapes."""
+        for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+            os.environ.setdefault(cache, str(_CPU_KERNELS))
+        was_searching = torch.backends.cudnn.benchmark
+        torch.backends.cudnn.benchmark = fixed_shapes
+        try:
+            with freed_memory_kept() if self.device.type == "cpu" else nullcontext():
+                yield
+        finally:
+            torch.backends.cudnn.benchmark = was_searching
+
+    @contextmanager
+    def out_of_memory_explained(self, remedy: str) -> Iterator[None]:
+        """Turn the device's running out of memory into an error that names a remedy."""
+        try:
+            yield
+        except RuntimeError as error:
+            if isinstance(error, torch.OutOfMemoryError) or _OUT_OF_MEMORY.search(str(error)):
+                raise StcurateError(f"{self.device} is out of memory. {remedy}") from None
+            raise
+
+
+def full_precision(device: torch.device) -> AbstractContextManager[object]:
+    """Turn autocast off, on a device that has it."""
+    if torch.amp.is_autocast_available(device.type):
+        return torch.autocast(device.type, enabled=False)
+    return nullcontext()
+
+
+def memory_format(device: torch.device) -> torch.memory_format:
+    """Return the layout for images and kernels on a device."""
+    # On MPS before torch 2.14, channels-last makes batch norm's backward pass crash or give wrong gradients.
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last
 
 
 def choose(device: str = "auto", precision: str = "auto", workers: int | None = None) -> Hardware:
@@ -56,10 +102,39 @@ def choose(device: str = "auto", precision: str = "auto", workers: int | None = 
 
 
 def gpu_counts() -> dict[str, int]:
-    """Count the usable GPUs of each kind."""
-    # CUDA's count alone also takes in GPUs whose driver is too old for this torch.
-    cuda = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    """Count the GPUs of each kind. CUDA's count as none if this torch can run on none of them."""
+    cuda = _cuda_count()
+    if not any(map(_has_kernels, range(cuda))):
+        cuda = 0
     return {"cuda": cuda, "mps": int(torch.backends.mps.is_available())}
+
+
+def _cuda_count() -> int:
+    # CUDA's count alone also takes in GPUs whose driver is too old for this torch.
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
+def _has_kernels(index: int) -> bool:
+    """Tell whether this build of torch has code for a CUDA GPU."""
+    builds = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    if not builds:  # a build for AMD's GPUs names them otherwise
+        return True
+    capability = torch.cuda.get_device_capability(index)
+    # Machine code (sm) runs on later GPUs of its own generation. PTX (compute) runs on any later GPU.
+    return any(
+        (int(major), int(minor)) <= capability and (kind == "compute" or int(major) == capability[0])
+        for kind, major, minor in builds
+    )
+
+
+def _without_kernels(index: int) -> str:
+    major, minor = torch.cuda.get_device_capability(index)
+    name = torch.cuda.get_device_name(index)
+    wheel = "CUDA 12.6 (cu126)" if major < _AMPERE else "the latest CUDA"
+    return (
+        f"torch {torch.__version__} has no kernels for cuda:{index}, a {name} of "
+        f"compute capability {major}.{minor}. Install torch's wheel for {wheel}."
+    )
 
 
 def launched_processes() -> int:
@@ -67,31 +142,49 @@ def launched_processes() -> int:
     return int(os.environ.get("WORLD_SIZE", 1))
 
 
-def _local_processes() -> int:
+def local_processes() -> int:
+    """Return how many processes torchrun started on this machine, or 1 without it."""
     return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
 
 
 def _choose_device(name: str) -> torch.device:
-    counts = gpu_counts() | {"cpu": 1}
     kind, _, number = name.partition(":")
-    if launched_processes() > 1:
-        # No backend of torch.distributed takes MPS tensors, and NCCL wants a GPU for each process.
-        counts["mps"] = 0
-        if kind == "mps" or (number and _local_processes() > 1):
-            raise StcurateError(f"Several processes cannot share the device {name}. Leave out --device.")
+    if kind not in ("auto", "cuda", "mps", "cpu") or (number and not number.isdecimal()):
+        raise unknown("device", name, ["auto", "cuda", "mps", "cpu"])
+    # No backend of torch.distributed takes MPS tensors, and NCCL wants a GPU for each process.
+    if launched_processes() > 1 and (kind == "mps" or (number and local_processes() > 1)):
+        raise StcurateError(f"Several processes cannot share the device {name}. Leave out --device.")
     if kind == "auto":
-        kind = next(kind for kind, count in counts.items() if count)
-    if kind not in counts or (number and not number.isdecimal()):
-        raise unknown("device", name, ["auto", *counts])
-    index = int(number or os.environ.get("LOCAL_RANK", "0")) if kind == "cuda" else 0
-    if index >= counts[kind]:
+        kind = _best_kind()
+    if kind == "cuda":
+        return _cuda_device(number)
+    if kind == "mps" and not torch.backends.mps.is_available():
+        raise StcurateError(f"No device mps: torch {torch.__version__} sees none. Use --device cpu.")
+    return torch.device(kind)
+
+
+def _best_kind() -> str:
+    counts = gpu_counts()
+    if counts["cuda"]:
+        return "cuda"
+    if _cuda_count():
+        progress.say(f"warning: running on the CPU, because {_without_kernels(0)}")
+    return "mps" if counts["mps"] and launched_processes() == 1 else "cpu"
+
+
+def _cuda_device(number: str) -> torch.device:
+    """Take the numbered GPU, or else that of this process under torchrun, or else the first that works."""
+    count = _cuda_count()
+    first_usable = next(filter(_has_kernels, range(count)), 0)
+    index = int(number or os.environ.get("LOCAL_RANK", first_usable))
+    if index >= count:
         raise StcurateError(
-            f"No device {kind}:{index}: torch {torch.__version__} sees {counts[kind]}. Use --device cpu."
+            f"No device cuda:{index}: torch {torch.__version__} sees {count}. Use --device cpu."
         )
-    if kind != "cuda":
-        return torch.device(kind)
+    if not _has_kernels(index):
+        raise StcurateError(_without_kernels(index))
     torch.cuda.set_device(index)
-    return torch.device(kind, index)
+    return torch.device("cuda", index)
 
 
 def _fastest_precision(device: torch.device) -> torch.dtype:
@@ -107,15 +200,18 @@ def _default_workers(device: torch.device) -> int:
     if device.type == "cpu":  # a model there is so much slower than its loader that it needs none
         return 0
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(MAX_LOADER_WORKERS, cores // _local_processes() - 1)
+    return min(MAX_LOADER_WORKERS, cores // local_processes() - 1)
 
 
 def is_bfloat16_cpu(device: torch.device) -> bool:
     """Tell whether the device is a CPU with bfloat16 instructions."""
     if device.type != "cpu":
         return False
-    capabilities = torch.cpu.get_capabilities()
-    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+    if hasattr(torch.cpu, "get_capabilities"):
+        capabilities = torch.cpu.get_capabilities()
+        return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+    # Older versions of torch have only private calls for this.
+    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
 
 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:

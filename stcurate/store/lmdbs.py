@@ -34,8 +34,8 @@ def label_key(index: int) -> bytes:
 
 
 class _Handle:
-    def __init__(self, path: Path) -> None:
-        self.env = lmdb.open(bytes(path), readonly=True, lock=False, create=False)
+    def __init__(self, path: Path, readahead: bool) -> None:
+        self.env = lmdb.open(bytes(path), readonly=True, lock=False, create=False, readahead=readahead)
         # LMDB maps the file and trusts its length: reading past the end of a cut one kills the process.
         whole = (self.env.info()["last_pgno"] + 1) * self.env.stat()["psize"]
         if (found := (path / DATA_FILE).stat().st_size) < whole:
@@ -50,14 +50,18 @@ class _Handle:
 
 
 class Reader:
-    """One LMDB, read-only and opened on first use. It can be pickled, and used after a fork."""
+    """One LMDB, read-only and opened on first use. It can be pickled, and used after a fork.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    Turn `readahead` off for reads in random order: from a cold disk, each would bring in megabytes. Readers
+    of one LMDB that are open in a process at the same time share the setting of the first.
+    """
+
+    def __init__(self, path: Path, readahead: bool = True) -> None:
+        self.path, self.readahead = path, readahead
         self._handle: _Handle | None = None
 
-    def __reduce__(self) -> tuple[type[Self], tuple[Path]]:
-        return type(self), (self.path,)
+    def __reduce__(self) -> tuple[type[Self], tuple[Path, bool]]:
+        return type(self), (self.path, self.readahead)
 
     def __enter__(self) -> Self:
         return self
@@ -72,7 +76,7 @@ class Reader:
     def txn(self) -> Any:
         """The read transaction. Unlike the other methods, it lets LMDB's own errors through."""
         if self._handle is None or self._handle.pid != os.getpid():
-            self._handle = _shared(self.path)
+            self._handle = _shared(self.path, self.readahead)
         return self._handle.txn
 
     def __len__(self) -> int:
@@ -165,7 +169,7 @@ class Reader:
         return StcurateError(f"{self.path}: a damaged LMDB: {error}. Copy or build it again.")
 
 
-def _shared(path: Path) -> _Handle:
+def _shared(path: Path, readahead: bool) -> _Handle:
     try:
         stat = (path / DATA_FILE).stat()
         identity = stat.st_dev, stat.st_ino
@@ -175,7 +179,7 @@ def _shared(path: Path) -> _Handle:
                 handle.env.close()
                 handle = None
             if handle is None:
-                handle = _handles[identity] = _Handle(path)
+                handle = _handles[identity] = _Handle(path, readahead)
             return handle
     except (OSError, lmdb.Error) as error:
         raise StcurateError(f"{path}: cannot be read as an LMDB: {error}. Copy or build it again.") from None

@@ -1,36 +1,27 @@
 """Batches. Each is a pure function of the seed and its step, whatever the workers and processes.
 
-So a resumed run needs no loader state, and several processes together see the batch that one would.
+So a resumed run needs no loader state, and several processes together see the batch that one would. The host
+only gathers decoded crops. They travel as bytes, and are augmented on the training device.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from random import Random
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
 
-from stcurate import images
 from stcurate.errors import StcurateError
-from stcurate.images import Pixels
-from stcurate.networks import hardware
+from stcurate.networks.hardware import Hardware, to_device
+from stcurate.networks.input_shape import DecodedCrops
 from stcurate.training import distributed
-from stcurate.training.augment import Shape
+from stcurate.training.augment import Views
+from stcurate.training.crop_cache import CropCache, Numbers
+from stcurate.training.draws import Draws
 from stcurate.training.selection import Subset
 
-_RETRIES = 100  # unreadable images in a row
-
-
-class Views(NamedTuple):
-    """How a crop is decoded, and what is made of it."""
-
-    shape: Shape
-    make: Callable[[Pixels, Random], list[Pixels]]
+MAX_UNREADABLE_IN_A_ROW = 100
 
 
 class Batch(NamedTuple):
@@ -42,163 +33,119 @@ class Batch(NamedTuple):
     unreadable: list[int]  # positions whose image could not be decoded
 
     def to(self, device: torch.device) -> "Batch":
-        return self._replace(images=hardware.to_device(self.images, device))
+        return self._replace(images=to_device(self.images, device))
 
 
-class _Stream:
-    """Endless epochs over some sets as one, each in a fresh order."""
+class _Epochs:
+    """Endless epochs over a range of crop numbers, each in a fresh order."""
 
-    def __init__(self, sets: Sequence[Subset], seed: tuple[int, ...]) -> None:
-        self.sets, self.seed = sets, seed
-        self.starts = np.cumsum([0, *map(len, sets)])
+    def __init__(self, first: int, count: int, seed: tuple[int, ...]) -> None:
+        self.first, self.count, self.seed = first, count, seed
         self.epoch = -1
         self.order: NDArray[np.int32] = np.zeros(0, np.int32)
 
-    def __getitem__(self, position: int) -> tuple[Subset, int]:
-        epoch, offset = divmod(position, int(self.starts[-1]))
-        if epoch != self.epoch:
-            self.epoch, self.order = epoch, np.arange(self.starts[-1], dtype=np.int32)
-            np.random.default_rng([*self.seed, epoch]).shuffle(self.order)
-        number = int(self.starts.searchsorted(self.order[offset], "right")) - 1
-        return self.sets[number], int(self.order[offset] - self.starts[number])
+    def numbers(self, start: int, stop: int) -> Numbers:
+        """Return the numbers between two positions, which are counted through all epochs."""
+        pieces = []
+        while start < stop:
+            epoch, offset = divmod(start, self.count)
+            if epoch != self.epoch:
+                self.epoch, self.order = epoch, np.arange(self.count, dtype=np.int32)
+                np.random.default_rng([*self.seed, epoch]).shuffle(self.order)
+            pieces.append(self.order[offset : offset + stop - start])
+            start += len(pieces[-1])
+        return np.concatenate(pieces, dtype=np.int64) + self.first
 
 
 def shares(sets: Sequence[Subset], batch: int, weights: Mapping[str, float]) -> list[int]:
     """Return each set's part of a batch, rounded as in Baek's code: 11 sets at 128 get 12 each."""
     named = {name.lower(): weight for name, weight in weights.items()}
-    if named and (odd := named.keys() ^ {samples.stored.name.lower() for samples in sets}):
-        raise StcurateError(
-            f"weights must name exactly the sets trained on. They differ in: {', '.join(sorted(odd))}."
-        )
-    parts = [named.get(samples.stored.name.lower(), 1) for samples in sets]
+    names = [subset.stored.name.lower() for subset in sets]
+    if named and named.keys() != set(names):
+        odd = ", ".join(sorted(named.keys() ^ names))
+        raise StcurateError(f"weights must name exactly the sets trained on. They differ in: {odd}.")
+    parts = [named.get(name, 1) for name in names]
     return [max(1, round(batch * round(part / sum(parts), 3))) for part in parts]
 
 
 class BatchSource:
-    """The batches of one kind. Without `counts`, one for each set, they come from the union of the sets."""
+    """Training batches of one kind. Without `counts`, one for each set, they come from the sets' union."""
 
     def __init__(
         self,
         sets: Sequence[Subset],
         views: Views,
-        on: hardware.Hardware,
+        hardware: Hardware,
         seed: tuple[int, ...],
         batch: int,
         counts: Sequence[int] = (),
     ) -> None:
-        groups = [[samples] for samples in sets] if counts else [list(sets)]
-        self.streams = [_Stream(group, (*seed, number)) for number, group in enumerate(groups)]
-        self.counts, self.views, self.seed = counts or [batch], views, seed
-        self.on = on
-        self.size = sum(self.counts)
-        self.rank, self.world = distributed.rank(), distributed.world_size()
-        if self.size < self.world:
+        self.views, self.device, self.seed = views, hardware.device, seed
+        self.cache = CropCache(sets, views.source_shape, hardware.workers)
+        if counts:
+            starts = self.cache.starts.tolist()
+            self.epochs = [_Epochs(starts[n], len(subset), (*seed, n)) for n, subset in enumerate(sets)]
+        else:
+            self.epochs = [_Epochs(0, len(self.cache), (*seed, 0))]
+        self.counts = counts or [batch]
+        self.size, processes = sum(self.counts), distributed.world_size()
+        if self.size < processes:
             raise StcurateError(
-                f"A batch of {self.size} cannot be shared by {self.world} processes. Raise batch."
+                f"A batch of {self.size} cannot be shared by {processes} processes. Raise batch."
             )
+        self.slots = np.arange(distributed.rank(), self.size, processes)  # this process's, in each batch
 
     def batches(self, steps: range) -> Iterator[Batch]:
-        return (batch for (batch,) in load(TrainingBatches([self]), steps, self.on))
+        """Yield this process's share of each step's batch, augmented on the device."""
+        for step, (crops, unreadable) in zip(steps, self.decoded(steps), strict=True):
+            draws = Draws.of_step(self.seed, step, self.size, self.slots, self.device)
+            yield Batch(_views_of(crops, self.views, draws), crops.labels.tolist(), self.size, unreadable)
 
-    def part(self, step: int) -> Batch:
-        slots = [(s, step * n + k) for s, n in zip(self.streams, self.counts, strict=True) for k in range(n)]
-        made: list[list[Pixels]] = []
-        labels, unreadable = [], []
-        for slot in range(self.rank, self.size, self.world):
-            stream, position = slots[slot]
-            samples, place = stream[position]
-            for skipped in range(_RETRIES):  # its neighbour stands in, so that no run dies hours in
-                index = int(samples.indices[(place + skipped) % len(samples)])
-                if (pixels := _pixels(samples, index, self.views.shape)) is not None:
-                    break
-            else:
-                raise StcurateError(
-                    f"{samples.stored.path}: its images cannot be decoded. Run `stcurate check`."
-                )
-            unreadable += [len(made)] if skipped else []
-            made.append(self.views.make(pixels, Random(f"{self.seed} {step} {slot}")))
-            labels.append(samples.reader.label(index) or "")
-        return Batch(_stacked(made), labels, self.size, unreadable)
+    def decoded(self, steps: range) -> Iterator[tuple[DecodedCrops, list[int]]]:
+        """Yield each step's crops on the host, and the positions at which a neighbour stands in."""
+        for numbers, crops in self.cache.load(map(self._numbers, steps)):
+            unreadable = _unreadable(crops)
+            for position in unreadable:  # so that no run dies hours in
+                crops.put(np.array([position]), self._readable_neighbour(int(numbers[position])))
+            yield crops, unreadable
 
+    def _numbers(self, step: int) -> Numbers:
+        pairs = zip(self.epochs, self.counts, strict=True)
+        whole = np.concatenate([epochs.numbers(step * count, (step + 1) * count) for epochs, count in pairs])
+        return whole[self.slots]
 
-def _pixels(samples: Subset, index: int, shape: Shape) -> Pixels | None:
-    try:
-        return images.decode(samples.reader.image(index), grey=shape.grey).pixels
-    except images.UnreadableImageError:
-        return None
+    def _readable_neighbour(self, number: int) -> DecodedCrops:
+        place = self.cache.set_of(number)
+        subset, first = self.cache.sets[place], self.cache.starts[place]
+        for distance in range(1, MAX_UNREADABLE_IN_A_ROW):
+            crop = self.cache.get(np.array([first + (number - first + distance) % len(subset)]))
+            if not _unreadable(crop):
+                return crop
+        raise StcurateError(f"{subset.stored.path}: its images cannot be decoded. Run `stcurate check`.")
 
 
-def _stacked(made: Sequence[Sequence[Pixels]]) -> Tensor:
-    views = np.array(list(zip(*made, strict=True)))
-    return torch.from_numpy(views.reshape(*views.shape[:4], -1))
+class OrderedBatches:
+    """Every sample once, for measuring. Processes take turns at the batches. An unreadable image is black."""
 
-
-@dataclass
-class TrainingBatches(Dataset[list[Batch]]):
-    feeds: Sequence[BatchSource]
-
-    def __getitem__(self, step: int) -> list[Batch]:
-        return [feed.part(step) for feed in self.feeds]
-
-
-class OrderedBatches(Dataset[list[Batch]]):
-    """Every sample once, for measuring. An unreadable image is black."""
-
-    def __init__(self, sets: Sequence[Subset], views: Views, on: hardware.Hardware, batch: int) -> None:
-        self.views, self.on = views, on
-        self.chunks = [
-            (s, s.indices[start : start + batch]) for s in sets for start in range(0, len(s), batch)
-        ]
-
-    def __len__(self) -> int:
-        return len(self.chunks)
+    def __init__(self, sets: Sequence[Subset], views: Views, hardware: Hardware, batch: int) -> None:
+        self.views, self.device, self.batch = views, hardware.device, batch
+        self.cache = CropCache(sets, views.source_shape, hardware.workers)
 
     def __iter__(self) -> Iterator[Batch]:
-        numbers = range(distributed.rank(), len(self), distributed.world_size())
-        return (batch for (batch,) in load(self, numbers, self.on))
-
-    def __getitem__(self, number: int) -> list[Batch]:
-        (samples, indices), shape = self.chunks[number], self.views.shape
-        decoded = [_pixels(samples, index, shape) for index in indices.tolist()]
-        black, rng = np.zeros((2, 2) if shape.grey else (2, 2, 3), np.uint8), Random(number)
-        made = [self.views.make(black if pixels is None else pixels, rng) for pixels in decoded]
-        labels = list(Subset(samples.stored, indices).labels())
-        return [Batch(_stacked(made), labels, len(made), [i for i, p in enumerate(decoded) if p is None])]
+        count = len(self.cache)
+        starts = range(0, count, self.batch)[distributed.rank() :: distributed.world_size()]
+        requests = (np.arange(start, min(start + self.batch, count)) for start in starts)
+        for numbers, crops in self.cache.load(requests):
+            size = len(numbers)
+            draws = Draws.of_step((), int(numbers[0]), size, np.arange(size), self.device)
+            yield Batch(_views_of(crops, self.views, draws), crops.labels.tolist(), size, _unreadable(crops))
 
 
-@dataclass
-class _Caught(Dataset[list[Batch] | StcurateError]):
-    """Hands an error over as a value: raised in a worker, torch would wrap it in a traceback."""
-
-    batches: Dataset[list[Batch]]
-
-    def __getitem__(self, number: int) -> list[Batch] | StcurateError:
-        try:
-            return self.batches[number]
-        except StcurateError as error:
-            return error
+def _unreadable(crops: DecodedCrops) -> list[int]:
+    positions: list[int] = np.flatnonzero(crops.sizes[:, 0] == 0).tolist()
+    return positions
 
 
-def _one_opencv_thread(_: int = 0) -> None:
-    """Keep OpenCV to one thread, since crops are too small for more."""
-    # A forked worker would hang if it had to stop its parent's threads.
-    if cv2.getNumThreads() > 1:
-        cv2.setNumThreads(1)
-
-
-def load(batches: Dataset[list[Batch]], numbers: range, on: hardware.Hardware) -> Iterator[list[Batch]]:
-    """Yield batches on the device. Workers prepare them ahead, as bytes: a quarter of the traffic."""
-    workers = min(on.workers, len(numbers) // 4)
-    _one_opencv_thread()
-    for parts in DataLoader(
-        _Caught(batches),
-        batch_size=None,
-        sampler=numbers,
-        num_workers=workers,
-        prefetch_factor=4 if workers else None,
-        worker_init_fn=_one_opencv_thread,
-        pin_memory=on.device.type == "cuda",
-    ):
-        if isinstance(parts, StcurateError):
-            raise parts
-        yield [part._replace(images=hardware.to_device(part.images, on.device)) for part in parts]
+def _views_of(crops: DecodedCrops, views: Views, draws: Draws) -> Tensor:
+    pixels = to_device(torch.from_numpy(crops.pixels), draws.device)
+    return views(pixels, crops.sizes.clip(min=1).astype(np.float64), draws)

@@ -45,6 +45,7 @@ class TrainSettings(settings.Settings, frozen=True):
 
     batch: Annotated[int, Meta(ge=2, le=1 << 16)] = 128
     batch_columns: Annotated[int, Meta(ge=32, le=1 << 20)] = 640
+    sync_batch_norm: bool = True
     steps: Count | None = None
     epochs: Positive | None = None
     minutes: Positive | None = None

@@ -1,193 +1,281 @@
 """ViTSTR's random augmentation: eight groups of operations, each at one of three levels.
 
-An operation takes pixels in [0, 1] as rows × columns × channels, a level from 1 to 3, and a generator.
+An operation takes images `x` in [0, 1] as batch × channels × rows × columns, each one's level from 1 to 3 as
+batch × 1 × 1 × 1, and their random draws. The numbers in an operation set its strength.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
-from random import Random
-from typing import Any
 
-import cv2
 import numpy as np
-from numpy.random import Generator
-from numpy.typing import NDArray
+import torch
+from torch import Tensor
+from torch.nn import functional
 
-from stcurate.images import Pixels
+from stcurate.networks.hardware import to_device
+from stcurate.training import warping
+from stcurate.training.draws import Draws
 
-Array = NDArray[Any]
-Operation = Callable[[Array, int, Generator], Array]
+Operation = Callable[[Tensor, Tensor, Draws], Tensor]
 
-
-def _bytes(x: Array) -> Pixels:
-    return np.asarray(x.clip(0, 1) * 255 + 0.5, np.uint8)
-
-
-def _blurred(x: Array, sigma: float) -> Array:
-    return cv2.GaussianBlur(x, (0, 0), sigma).reshape(x.shape)
-
-
-def _resized_like(x: Array, like: Array, method: int = cv2.INTER_LINEAR) -> Array:
-    return cv2.resize(x, like.shape[1::-1], interpolation=method).reshape(*like.shape[:2], -1)
+INTACT_SHARE = 0.5
+LEVELS = 3
+_IMAGE = (1, 2, 3)  # the dimensions of one image
+_JPEG_BLOCK = 8
 
 
-def _smooth_noise(x: Array, cells: int, rng: Generator) -> Array:
-    """Return smooth noise in about [0, 1]."""
-    return _resized_like(rng.random((cells, cells), np.float32), x, cv2.INTER_CUBIC)
+def _blurred(x: Tensor, sigma: Tensor) -> Tensor:
+    return warping.blurred(x, sigma, sigma)
 
 
-def _coordinates(x: Array) -> tuple[Array, Array]:
-    """Return each pixel's position across and down, from −1 to 1."""
-    across, down = np.meshgrid(*(np.linspace(-1, 1, n, dtype=np.float32) for n in x.shape[1::-1]))
-    return across[..., None], down[..., None]
+def _places(x: Tensor) -> tuple[Tensor, Tensor]:
+    return warping.pixel_centres(x.shape[2], x.shape[3], x.device)
 
 
-def _remapped(x: Array, where: Callable[[Array, Array], tuple[Array, Array]]) -> Array:
-    maps = [
-        ((level + 1) * (n - 1) / 2).astype(np.float32)
-        for level, n in zip(where(*_coordinates(x)), x.shape[1::-1], strict=True)
-    ]
-    return cv2.remap(x, maps[0], maps[1], cv2.INTER_LINEAR).reshape(x.shape)
+def _remapped(x: Tensor, across: Tensor, down: Tensor) -> Tensor:
+    """Read `x` at other places. It is black beyond its edges."""
+    inside = (across.abs() <= 1) & (down.abs() <= 1)
+    return warping.sampled(x, across, down) * inside
 
 
-def _motion_blurred(x: Array, length: int, degrees: float) -> Array:
-    kernel = np.zeros((2 * length + 1,) * 2, np.float32)
-    dx, dy = (round(length * f(np.radians(degrees))) for f in (np.cos, np.sin))
-    cv2.line(kernel, (length - dx, length - dy), (length + dx, length + dy), (1,))
-    return cv2.filter2D(x, -1, kernel / kernel.sum()).reshape(x.shape)
+def _smooth_noise(x: Tensor, cells: int, draws: Draws) -> Tensor:
+    """Return noise in about [0, 1] that varies over `cells` patches each way."""
+    return warping.sampled(draws.noise(1, cells, cells), *_places(x))
 
 
-def _equalise(x: Array, level: int, rng: Generator) -> Array:
-    return np.asarray(cv2.equalizeHist(_bytes(x).reshape(len(x), -1)).reshape(x.shape) / 255)
+def _filtered(x: Tensor, radius: int, weights: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """Convolve each image with its own kernel, a function of the offsets across and down."""
+    offsets = torch.arange(-radius, radius + 1, dtype=torch.float32, device=x.device)
+    kernels = weights(offsets[None, :], offsets[:, None]).float()
+    kernels = (kernels / kernels.sum(_IMAGE, keepdim=True)).expand(-1, x.shape[1], -1, -1).flatten(0, 1)
+    planes = functional.pad(x, [radius] * 4, "replicate").flatten(0, 1)
+    return functional.conv2d(planes[None], kernels[:, None], groups=len(planes)).reshape(x.shape)
 
 
-def _jpeg(x: Array, level: int, rng: Generator) -> Array:
-    data = cv2.imencode(".jpg", _bytes(x), [cv2.IMWRITE_JPEG_QUALITY, 30 - 5 * level])[1]
-    return np.asarray(np.asarray(cv2.imdecode(data, cv2.IMREAD_UNCHANGED)).reshape(x.shape) / 255)
+def _streaked(x: Tensor, radius: int, length: Tensor | int, angle: Tensor) -> Tensor:
+    def line(across: Tensor, down: Tensor) -> Tensor:
+        along = across * angle.cos() + down * angle.sin()
+        aside = across * angle.sin() - down * angle.cos()
+        return (1 - aside.abs()).clamp(min=0) * (along.abs() <= length)
+
+    return _filtered(x, radius, line)
 
 
-def _pixelate(x: Array, level: int, rng: Generator) -> Array:
-    small = cv2.resize(x, None, fx=0.7 - level / 10, fy=0.7 - level / 10, interpolation=cv2.INTER_AREA)
-    return _resized_like(small, x, cv2.INTER_NEAREST)
+def _angles(draws: Draws, low: float, high: float) -> Tensor:
+    return draws.column(np.radians(draws.uniform(low, high)))
 
 
-def _defocus(x: Array, level: int, rng: Generator) -> Array:
-    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * level + 3,) * 2)
-    return cv2.filter2D(x, -1, disc / disc.sum()).reshape(x.shape)
+def _posterise(x: Tensor, level: Tensor, draws: Draws) -> Tensor:
+    shades = 64 / 2**level
+    return (x * shades).floor() / shades
 
 
-def _glass(x: Array, level: int, rng: Generator) -> Array:
-    dx, dy = rng.uniform(-0.008 * level, 0.008 * level, (2, *x.shape[:2], 1))
-    return _blurred(_remapped(x, lambda u, v: (u + dx, v + dy)), 0.7)
+def _equalise(x: Tensor, level: Tensor, draws: Draws) -> Tensor:
+    shades = (x * 255).round().long().flatten(1)
+    counts = x.new_zeros(len(x), 256).scatter_add_(1, shades, torch.ones_like(shades, dtype=x.dtype))
+    return (counts.cumsum(1) / shades.shape[1]).gather(1, shades).view(x.shape)
 
 
-def _scaled(x: Array, factor: float) -> Array:
-    return _remapped(x, lambda u, v: (u / factor, v / factor))
+def _auto_contrast(x: Tensor, level: Tensor, draws: Draws) -> Tensor:
+    darkest, lightest = x.amin(_IMAGE, keepdim=True), x.amax(_IMAGE, keepdim=True)
+    return (x - darkest) / (lightest - darkest).clamp(min=1e-3)
 
 
-def _precipitation(x: Array, level: int, rng: Generator, length: int) -> Array:
-    drops = _blurred((rng.random((*x.shape[:2], 1)) < 0.003 * level).astype(np.float32), 4 / length + 0.3)
-    streaks = _motion_blurred(drops, length, rng.uniform(60, 120))
-    return np.asarray(x + (1 - x) * streaks / max(streaks.max(), 1e-6) * 1.5)
+def _contrast(x: Tensor, level: Tensor, draws: Draws) -> Tensor:
+    mean = x.mean(_IMAGE, keepdim=True)
+    return mean + (x - mean) * (0.5 - level / 10)
 
 
-def _shadow(x: Array, level: int, rng: Generator) -> Array:
-    u, v = _coordinates(x)
-    return x * np.where(u + rng.uniform(-1, 1) * v < rng.uniform(-0.5, 0.5), 1 - 0.2 * level, 1)
+def _jpeg(x: Tensor, level: Tensor, draws: Draws) -> Tensor:
+    """Round the cosine transform of each block, more coarsely at higher frequencies, as JPEG does."""
+    rows, columns = x.shape[2:]
+    index = torch.arange(_JPEG_BLOCK, device=x.device)
+    waves = (math.pi * index[:, None] * (index + 0.5) / _JPEG_BLOCK).cos()
+    transform = functional.normalize(waves)
+    padded = functional.pad(x, (0, -columns % _JPEG_BLOCK, 0, -rows % _JPEG_BLOCK), "replicate")
+    blocks = padded.unflatten(3, (-1, _JPEG_BLOCK)).unflatten(2, (-1, _JPEG_BLOCK)).transpose(3, 4)
+    quality = 30 - 5 * level[..., None, None]
+    steps = (12 + 6 * (index[:, None] + index)) / 255 * 50 / quality
+    rounded = (transform @ blocks @ transform.T / steps).round() * steps
+    restored = (transform.T @ rounded @ transform).transpose(3, 4).reshape(padded.shape)
+    return restored[..., :rows, :columns]
 
 
-def _grid(x: Array, level: int, rng: Generator, lines: Callable[[Array, Array], list[Array]]) -> Array:
-    spacing = 1 / (2 + 3 * level + rng.random())
-    return np.asarray(x * np.all([line % spacing > 0.012 for line in lines(*_coordinates(x))], 0))
+def _pixelate(x: Tensor, level: Tensor, draws: Draws) -> Tensor:
+    share = 0.7 - level / 10  # of the pixels along each side
+
+    def snapped(places: Tensor, pixels: int) -> Tensor:
+        cell = 2 / (pixels * share)
+        return ((places / cell).floor() + 0.5) * cell
+
+    across, down = _places(x)
+    smooth = _blurred(x, warping.ANTIALIAS_SIGMA / share)
+    return warping.sampled(smooth, snapped(across, x.shape[3]), snapped(down, x.shape[2]))
 
 
-def _curve(x: Array, level: int, rng: Generator) -> Array:
-    bend = 0.25 * level * rng.choice((-1, 1))
-    return _remapped(x, lambda u, v: (u, v * (1 + abs(bend) / 2) + bend * (u * u - 0.5)))
+def _gaussian_noise(x: Tensor, level: Tensor, draws: Draws) -> Tensor:
+    return x + (0.04 + 0.03 * level) * draws.normal_noise(*x.shape[1:])
 
 
-def _distort(x: Array, level: int, rng: Generator, vertical: int) -> Array:
-    dx, dy = (0.12 * level * (_smooth_noise(x, 4, rng) - 0.5) for _ in range(2))
-    return _remapped(x, lambda u, v: (u + dx, v + vertical * 2 * dy))
+def _shot_noise(x: Tensor, level: Tensor, draws: Draws) -> Tensor:
+    return x + (x * level / 60).sqrt() * draws.normal_noise(*x.shape[1:])
 
 
-def _rotate(x: Array, level: int, rng: Generator) -> Array:
-    angle = np.radians(rng.uniform(level - 1, level) * 15 * rng.choice((-1, 1)))
-    cos, sin = np.array([np.cos(angle), np.sin(angle)]) * (abs(np.cos(angle)) + abs(np.sin(angle)))
-    return _remapped(x, lambda u, v: (cos * u - sin * v, sin * u + cos * v))
+def _impulse_noise(x: Tensor, level: Tensor, draws: Draws) -> Tensor:
+    noise, share = draws.noise(*x.shape[1:]), 0.015 * level
+    return x.masked_fill(noise < share, 0).masked_fill(noise > 1 - share, 1)
 
 
-def _perspective(x: Array, level: int, rng: Generator) -> Array:
-    lean = 0.08 * level * rng.choice((-1, 1))
-    return _remapped(x, lambda u, v: ((u + lean) / (1 + lean * u), v * (1 + abs(lean)) / (1 + lean * u)))
+def _speckle_noise(x: Tensor, level: Tensor, draws: Draws) -> Tensor:
+    return x * (1 + (0.1 + 0.05 * level) * draws.normal_noise(*x.shape[1:]))
+
+
+def _defocus(x: Tensor, level: Tensor, draws: Draws) -> Tensor:
+    return _filtered(x, LEVELS + 1, lambda across, down: across**2 + down**2 < (level + 1.25) ** 2)
+
+
+def _glass(x: Tensor, level: Tensor, draws: Draws) -> Tensor:
+    across, down = _places(x)
+    shifts = 0.016 * level * (draws.noise(2, *x.shape[2:]) - 0.5)
+    scattered = warping.sampled(x, across + shifts[:, :1], down + shifts[:, 1:])
+    return _blurred(scattered, torch.full_like(level, 0.7))
+
+
+def _zoomed(x: Tensor, factor: Tensor) -> Tensor:
+    across, down = _places(x)
+    return _remapped(x, across / factor, down / factor)
+
+
+def _zoom_blur(x: Tensor, level: Tensor, draws: Draws) -> Tensor:
+    return torch.stack([x, *(_zoomed(x, 1 + 0.01 * level * step) for step in (1, 2, 3))]).mean(0)
+
+
+def _fog(x: Tensor, level: Tensor, draws: Draws) -> Tensor:
+    return x + (1 - x) * 0.25 * level * _smooth_noise(x, 4, draws)
+
+
+def _frost(x: Tensor, level: Tensor, draws: Draws) -> Tensor:
+    return x * (1 - level / 10) + 0.2 * level * _smooth_noise(x, 8, draws) * _smooth_noise(x, 60, draws)
+
+
+def _precipitation(x: Tensor, level: Tensor, draws: Draws, length: int) -> Tensor:
+    points = (draws.noise(1, *x.shape[2:]) < 0.003 * level).float()
+    drops = _blurred(points, torch.full_like(level, 4 / length + 0.3))
+    streaks = _streaked(drops, length, length, _angles(draws, 60, 120))
+    return x + (1 - x) * 1.5 * streaks / streaks.amax(_IMAGE, keepdim=True).clamp(min=1e-6)
+
+
+def _shadow(x: Tensor, level: Tensor, draws: Draws) -> Tensor:
+    across, down = _places(x)
+    slope, edge = draws.column(draws.uniform(-1, 1)), draws.column(draws.uniform(-0.5, 0.5))
+    return torch.where(across + slope * down < edge, x * (1 - 0.2 * level), x)
+
+
+def _grid(x: Tensor, level: Tensor, draws: Draws, distances: Callable[..., list[Tensor]]) -> Tensor:
+    """Draw black lines at even steps of each distance, which is a function of the places across and down."""
+    spacing = 1 / (2 + 3 * level + draws.column(draws.uniform()))
+    for distance in distances(*_places(x)):
+        x = x * (distance % spacing > 0.012)
+    return x
+
+
+def _curve(x: Tensor, level: Tensor, draws: Draws) -> Tensor:
+    across, down = _places(x)
+    bend = 0.25 * level * draws.column(draws.signs())
+    return _remapped(x, across, down * (1 + bend.abs() / 2) + bend * (across**2 - 0.5))
+
+
+def _distort(x: Tensor, level: Tensor, draws: Draws, vertical: float) -> Tensor:
+    across, down = _places(x)
+    sideways, upward = (level * (_smooth_noise(x, 4, draws) - 0.5) for _ in range(2))
+    return _remapped(x, across + 0.12 * sideways, down + vertical * upward)
+
+
+def _rotate(x: Tensor, level: Tensor, draws: Draws) -> Tensor:
+    across, down = _places(x)
+    angle = (math.radians(15) * level - _angles(draws, 0, 15)) * draws.column(draws.signs())
+    growth = angle.cos().abs() + angle.sin().abs()
+    cos, sin = angle.cos() * growth, angle.sin() * growth
+    return _remapped(x, cos * across - sin * down, sin * across + cos * down)
+
+
+def _perspective(x: Tensor, level: Tensor, draws: Draws) -> Tensor:
+    across, down = _places(x)
+    lean = 0.08 * level * draws.column(draws.signs())
+    depth = 1 + lean * across
+    return _remapped(x, (across + lean) / depth, down * (1 + lean.abs()) / depth)
 
 
 GROUPS: dict[str, dict[str, Operation]] = {
     "process": {
-        "posterise": lambda x, level, _: np.floor(x * (64 >> level)) / (64 >> level),
-        "solarise": lambda x, level, _: np.where(x > 1 - level / 4, 1 - x, x),
+        "posterise": _posterise,
+        "solarise": lambda x, level, _: torch.where(x > 1 - level / 4, 1 - x, x),
         "invert": lambda x, level, _: 1 - x,
         "equalise": _equalise,
-        "auto-contrast": lambda x, level, _: (x - x.min()) / max(np.ptp(x), 1e-3),
-        "sharpness": lambda x, level, _: x + level * (x - _blurred(x, 1)),
-        "colour": lambda x, level, _: x + level / 3 * (x.mean(2, keepdims=True) - x),
+        "auto-contrast": _auto_contrast,
+        "sharpness": lambda x, level, _: x + level * (x - _blurred(x, torch.ones_like(level))),
+        "colour": lambda x, level, _: x + level / LEVELS * (x.mean(1, keepdim=True) - x),
     },
     "camera": {
-        "contrast": lambda x, level, _: x.mean() + (x - x.mean()) * (0.5 - level / 10),
+        "contrast": _contrast,
         "brightness": lambda x, level, _: x + level / 10,
         "jpeg": _jpeg,
         "pixelate": _pixelate,
     },
     "noise": {
-        "gaussian": lambda x, level, rng: x + rng.normal(0, 0.04 + 0.03 * level, x.shape),
-        "shot": lambda x, level, rng: rng.poisson(x * 60 / level) * level / 60,
-        "impulse": lambda x, level, rng: np.where(
-            rng.random(x.shape) < 0.03 * level, rng.integers(2, size=x.shape), x
-        ),
-        "speckle": lambda x, level, rng: x * rng.normal(1, 0.1 + 0.05 * level, x.shape),
+        "gaussian": _gaussian_noise,
+        "shot": _shot_noise,
+        "impulse": _impulse_noise,
+        "speckle": _speckle_noise,
     },
     "blur": {
         "gaussian": lambda x, level, _: _blurred(x, 0.5 + level / 2),
         "defocus": _defocus,
-        "motion": lambda x, level, rng: _motion_blurred(x, 2 * level, rng.uniform(-45, 45)),
+        "motion": lambda x, level, draws: _streaked(x, 2 * LEVELS, 2 * level, _angles(draws, -45, 45)),
         "glass": _glass,
-        "zoom": lambda x, level, _: np.mean([_scaled(x, 1 + 0.01 * level * step) for step in range(4)], 0),
+        "zoom": _zoom_blur,
     },
     "weather": {
-        "fog": lambda x, level, rng: x + (1 - x) * 0.25 * level * _smooth_noise(x, 4, rng),
+        "fog": _fog,
         "snow": partial(_precipitation, length=3),
-        "frost": lambda x, level, rng: (
-            x * (1 - level / 10) + 0.2 * level * _smooth_noise(x, 8, rng) * _smooth_noise(x, 60, rng)
-        ),
+        "frost": _frost,
         "rain": partial(_precipitation, length=9),
         "shadow": _shadow,
     },
     "pattern": {
-        "vertical": partial(_grid, lines=lambda u, v: [u]),
-        "horizontal": partial(_grid, lines=lambda u, v: [v]),
-        "both": partial(_grid, lines=lambda u, v: [u, v]),
-        "rectangles": partial(_grid, lines=lambda u, v: [np.maximum(abs(u), abs(v))]),
-        "ellipses": partial(_grid, lines=lambda u, v: [np.hypot(u, v)]),
+        "vertical": partial(_grid, distances=lambda across, down: [across]),
+        "horizontal": partial(_grid, distances=lambda across, down: [down]),
+        "both": partial(_grid, distances=lambda across, down: [across, down]),
+        "rectangles": partial(_grid, distances=lambda across, down: [across.abs().maximum(down.abs())]),
+        "ellipses": partial(_grid, distances=lambda across, down: [(across**2 + down**2).sqrt()]),
     },
     "warp": {
         "curve": _curve,
-        "distort": partial(_distort, vertical=1),
+        "distort": partial(_distort, vertical=0.24),
         "stretch": partial(_distort, vertical=0),
     },
     "geometry": {
         "rotate": _rotate,
         "perspective": _perspective,
-        "shrink": lambda x, level, _: _scaled(x, 1 - level / 10),
+        "shrink": lambda x, level, _: _zoomed(x, 1 - level / 10),
     },
 }
 
 
-def corrupted(pixels: Pixels, groups: int, rng: Random) -> Pixels:
-    """Apply one operation from each of `groups` distinct groups. Half of all images stay intact."""
-    if rng.random() < 0.5:
-        return pixels
-    generator = np.random.default_rng(rng.getrandbits(64))
-    x: Array = np.atleast_3d(pixels) / 255
-    for group in rng.sample(list(GROUPS.values()), groups):
-        x = rng.choice(list(group.values()))(x.astype(np.float32), rng.randint(1, 3), generator).clip(0, 1)
-    return _bytes(x).reshape(pixels.shape)
+def corrupted(images: Tensor, groups: int, draws: Draws) -> Tensor:
+    """Give each image one operation from each of `groups` distinct groups. Half of them stay intact."""
+    images, all_groups = images.clone(), list(GROUPS.values())
+    changed = draws.uniform() >= INTACT_SHARE
+    ranks = np.stack([draws.uniform() for _ in all_groups]).argsort(0).argsort(0)  # groups × images
+    for number in draws.order(len(all_groups)):  # one order for the batch, so each operation runs once
+        operations = all_groups[number].values()
+        in_group, choices = changed & (ranks[number] < groups), draws.integers(len(operations))
+        for choice, operation in enumerate(operations):
+            positions = np.flatnonzero(in_group & (choices == choice))
+            own_draws = draws.only(positions)
+            if len(positions):
+                rows = to_device(torch.from_numpy(positions), images.device)
+                levels = own_draws.column(1 + own_draws.integers(LEVELS))
+                images[rows] = operation(images[rows], levels, own_draws).clamp(0, 1)
+    return images

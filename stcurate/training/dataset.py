@@ -80,7 +80,7 @@ class CropDataset(Dataset[tuple[Any, str]]):
         found = assigned_sets(folder_of(data))
         self.sets = select(found, split or main_split(found, "train"), sets)
         self.transform = transform
-        self._readers = [Reader(stored.path) for stored in self.sets]
+        self._readers = [Reader(stored.path, readahead=False) for stored in self.sets]
         self._starts = [0, *accumulate(map(len, self._readers))]
 
     def __len__(self) -> int:

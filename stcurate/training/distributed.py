@@ -3,6 +3,7 @@
 With one process, every function here leaves its argument as it is.
 """
 
+import inspect
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +13,6 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from stcurate.errors import StcurateError
 from stcurate.networks.hardware import Hardware, launched_processes
 
 
@@ -21,20 +21,15 @@ def process_group(hardware: Hardware) -> Iterator[None]:
     """Join the other processes that torchrun started, if it started any."""
     must_join = launched_processes() > 1 and not dist.is_initialized()
     if must_join:
-        use_nccl = hardware.device.type == "cuda" and dist.is_nccl_available()  # not on Windows
-        dist.init_process_group("nccl" if use_nccl else "gloo")
-    was_benchmarking = torch.backends.cudnn.benchmark
-    torch.backends.cudnn.benchmark = True
-    try:
-        yield
-    except torch.OutOfMemoryError:
-        raise StcurateError(
-            f"{hardware.device} is out of memory. Lower batch, or share it with torchrun."
-        ) from None
-    finally:
-        torch.backends.cudnn.benchmark = was_benchmarking
-        if must_join:
-            dist.destroy_process_group()
+        if hardware.device.type == "cuda" and dist.is_nccl_available():  # not on Windows
+            dist.init_process_group("nccl", device_id=hardware.device)
+        else:
+            dist.init_process_group("gloo")
+    yield
+    # Not after an error: NCCL's teardown would wait for the others, while they wait for this process in
+    # their next sum. It exits instead, and torchrun ends them.
+    if must_join:
+        dist.destroy_process_group()
 
 
 def world_size() -> int:
@@ -106,15 +101,27 @@ class _CpuSyncBatchNorm(nn.BatchNorm2d):
         return (centred * gain[:, None, None] + self.bias[:, None, None]).to(maps.dtype)
 
 
-def data_parallel(module: nn.Module, hardware: Hardware) -> nn.Module:
-    """Wrap a module so that all processes pool its batch-norm statistics and its gradients."""
+def data_parallel(module: nn.Module, hardware: Hardware, *, sync_batch_norm: bool) -> nn.Module:
+    """Wrap a module so that all processes pool its gradients and, if asked, its batch-norm statistics."""
     if world_size() == 1:
         return module
-    if hardware.device.type == "cuda":
-        nn.SyncBatchNorm.convert_sync_batchnorm(module)  # type: ignore[no-untyped-call]
-    for layer in module.modules():
-        if type(layer) is nn.BatchNorm2d:
-            layer.__class__ = _CpuSyncBatchNorm
-    return nn.parallel.DistributedDataParallel(
-        module, forward_sync_buffers=False, gradient_as_bucket_view=True
-    )
+    if sync_batch_norm:
+        if hardware.device.type == "cuda":
+            nn.SyncBatchNorm.convert_sync_batchnorm(module)  # type: ignore[no-untyped-call]
+        for layer in module.modules():
+            if type(layer) is nn.BatchNorm2d:
+                layer.__class__ = _CpuSyncBatchNorm
+    # No step is to copy the main process's buffers to the others. Torch has renamed that option.
+    parallel = nn.parallel.DistributedDataParallel
+    renamed = "forward_sync_buffers" in inspect.signature(parallel).parameters
+    options: dict[str, Any] = {"forward_sync_buffers" if renamed else "broadcast_buffers": False}
+    return parallel(module, gradient_as_bucket_view=True, **options)
+
+
+def average_batch_norm(module: nn.Module) -> None:
+    """Give every process the mean of all their running statistics, so that they hold the same model."""
+    if world_size() == 1:
+        return
+    for name, statistics in module.named_buffers():
+        if name.endswith(("running_mean", "running_var")):
+            statistics.copy_(global_sum(statistics) / world_size())

@@ -19,8 +19,11 @@ class Learner:
 
     def __init__(self, method: Method, settings: TrainSettings, hardware: Hardware) -> None:
         self.settings, self.hardware = settings, hardware
-        self.method = hardware.place(method)
-        self.parallel_method = distributed.data_parallel(method, hardware)
+        with hardware.out_of_memory_explained("Lower scale, or free the device."):
+            self.method = hardware.place(method)
+            self.parallel_method = distributed.data_parallel(
+                method, hardware, sync_batch_norm=settings.sync_batch_norm
+            )
         groups = [
             group | {"params": [parameter for parameter in group["params"] if parameter.requires_grad]}
             for group in method.parameter_groups()
@@ -51,6 +54,8 @@ class Learner:
     def validate(self, batches: Iterable[Batch]) -> Scores:
         """Score the model on validation batches, pooled with those of the other processes."""
         sums = torch.zeros(len(Totals._fields))
+        if not self.settings.sync_batch_norm:
+            distributed.average_batch_norm(self.method)
         self.method.eval()
         for batch in batches:
             with self.hardware.autocast():

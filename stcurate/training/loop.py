@@ -125,9 +125,11 @@ def fit(
     remaining = range(0) if pace.finished else range(about.step, steps)
     loaders = [source.batches(remaining) for source in sources]
     deadline = budget.deadline if budget else None
-    with progress.bar(
-        about.stage, steps, "steps", done=about.step, deadline=deadline, prompt=True
-    ) as advance:
+    with (
+        learner.hardware.out_of_memory_explained("Lower batch, or share it with torchrun."),
+        learner.hardware.tuned_for_training(fixed_shapes=learner.method.fixed_shapes),
+        progress.bar(about.stage, steps, "steps", done=about.step, deadline=deadline, prompt=True) as advance,
+    ):
         for step in remaining:
             batches = [next(loader) for loader in loaders]
             rate = optimisers.rate(learner.settings, pace.position, steps, recorder.validation_losses)

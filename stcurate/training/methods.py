@@ -9,8 +9,8 @@ from torch.nn import functional
 
 from stcurate import scoring
 from stcurate.training import distributed
-from stcurate.training.augment import Augmented, Contrasting, Turns
-from stcurate.training.batches import Batch, Views
+from stcurate.training.augment import Augmented, Contrasting, Turns, Views
+from stcurate.training.batches import Batch
 from stcurate.training.checkpoints import About
 from stcurate.training.config import TrainSettings
 from stcurate.training.distributed import global_mean
@@ -52,6 +52,7 @@ class Method(nn.Module):
     labelled: Views | None = None
     unlabeled: Views | None = None
     held_out: Views
+    fixed_shapes = True  # whether every batch's images have the same size
 
     def forward(self, batches: list[Batch], step: int) -> Tensor:
         """Return a step's loss. `batches` holds the labelled batch, the unlabeled one, or both in turn."""
@@ -78,8 +79,9 @@ class Supervised(Method):
     def __init__(self, model: Recogniser, settings: TrainSettings, copies: int = 1) -> None:
         super().__init__()
         self.model, self.protocol = model, settings.protocol or "exact"
-        self.labelled = Views(model.shape, Augmented(model.shape, settings.augment, copies))
-        self.held_out = Views(model.shape, Augmented(model.shape))
+        self.labelled = Augmented(model.shape, settings.augment, copies)
+        self.held_out = Augmented(model.shape)
+        self.fixed_shapes = model.shape.width > 0
 
     def forward(self, batches: list[Batch], step: int) -> Tensor:
         images = batches[0].images[0]
@@ -171,7 +173,7 @@ class RotNet(Method):
     def __init__(self, model: Recogniser) -> None:
         super().__init__()
         self.model = _PretextModel(model, QUARTER_TURNS)
-        self.unlabeled = self.held_out = Views(model.shape, Turns(model.shape))
+        self.unlabeled = self.held_out = Turns(model.shape)
 
     def _logits_and_turns(self, batch: Batch) -> tuple[Tensor, Tensor]:
         turns = torch.arange(QUARTER_TURNS, device=batch.images.device).repeat_interleave(len(batch.labels))
@@ -198,7 +200,7 @@ class Moco(Method):
         self.model = _PretextModel(model, MOCO_DIMENSIONS)
         self.keys = deepcopy(self.model).requires_grad_(False)
         self.register_buffer("queue", functional.normalize(torch.randn(settings.moco_queue, MOCO_DIMENSIONS)))
-        self.unlabeled = self.held_out = Views(model.shape, Contrasting(model.shape))
+        self.unlabeled = self.held_out = Contrasting(model.shape)
 
     def _contrast(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """Return logits, their right answers and the batch's keys. The right key is in column 0."""

@@ -42,7 +42,7 @@ class Subset:
 
     @cached_property
     def reader(self) -> Reader:
-        return Reader(self.stored.path)
+        return Reader(self.stored.path, readahead=False)  # the loader shares it, and reads at random
 
     def labels(self) -> Iterator[str]:
         for index in map(int, self.indices):

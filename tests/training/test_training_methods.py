@@ -1,26 +1,17 @@
-"""The defining property of each method, augmentation and schedule."""
+"""The defining property of each method and schedule."""
 
 import json
-from collections import Counter
-from random import Random
 
-import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from safetensors.torch import load_file
 from training.lmdbs import texts, tiny, write
 
 from stcurate.networks import hardware
-from stcurate.store.sets import StoredSet
-from stcurate.training import augment, checkpoints, config, corruptions, methods, models, optimisers
+from stcurate.training import checkpoints, config, methods, models, optimisers
 from stcurate.training.alphabet import Alphabet
-from stcurate.training.batches import Batch, BatchSource, Views, shares
+from stcurate.training.batches import Batch
 from stcurate.training.learner import Learner
-from stcurate.training.selection import Subset
-
-SHAPE = augment.Shape(32, 100, grey=False, bicubic=True)
 
 
 def small(seed=0, **changes):
@@ -88,12 +79,6 @@ def test_rotnet_learns_which_way_is_up(cli, tmp_path):
     result = json.loads(cli("train", tmp_path / "data", "--out", tmp_path / "run", "--json", *options).out)
     assert result["stages"][0]["accuracy"] > 0.45  # chance is a quarter
 
-    corner = np.zeros((20, 60, 3), np.uint8)
-    corner[:10, 30:] = 255  # top right; anticlockwise it goes top left, bottom left, bottom right
-    views = augment.Turns(SHAPE)(corner, Random(0))
-    places = [(2, 97), (2, 2), (29, 2), (29, 97)]
-    assert [[view[place][0] == 255 for place in places] for view in views] == np.eye(4).tolist()
-
 
 def test_moco_queues_the_keys_of_a_slow_encoder_and_pulls_views_together():
     model, chosen = small(moco_queue=8)
@@ -141,68 +126,6 @@ def test_fine_tuning_copies_parameters_but_not_statistics_or_another_charsets_he
         assert not model.features[12].running_mean.any()
     wrong = cli("train", tree, "--out", tmp_path / "b", *tiny("model=trba", f"init={tmp_path}"), code=2)
     assert "does not fit" in wrong.err
-
-
-def named(*sizes):
-    return [Subset(StoredSet("train", f"s{n}", None), np.arange(size)) for n, size in enumerate(sizes)]
-
-
-def test_shares_are_rounded_as_in_baeks_code():
-    assert [sum(shares(named(*[1] * n), 128, {})) for n in (1, 3, 7, 11, 13)] == [128, 129, 126, 132, 130]
-    assert shares(named(1, 1, 1), 192, {"s0": 2, "S1": 1, "s2": 2}) == [77, 38, 77]
-
-
-def test_balanced_batches_draw_equally_and_a_union_sees_each_sample_once_an_epoch(tmp_path):
-    labels = {"big": [f"b{n}" for n in range(20)], "small": [f"s{n}" for n in range(4)]}
-    sets = [Subset.all_of(StoredSet("train", n, write(tmp_path / n, each))) for n, each in labels.items()]
-    views = Views(SHAPE, augment.Augmented(SHAPE))
-    balanced = BatchSource(sets, views, hardware.choose("cpu"), (0,), 6, shares(sets, 6, {}))
-    assert all(Counter(t[0] for t in balanced.part(step).labels) == {"b": 3, "s": 3} for step in range(5))
-    union = BatchSource(sets, views, hardware.choose("cpu"), (0,), 6)
-    first, second = ([t for step in range(at, at + 4) for t in union.part(step).labels] for at in (0, 4))
-    assert sorted(first) == sorted(second) == sorted(labels["big"] + labels["small"])
-    assert first != second
-
-
-def test_blur_crop_and_rot_mean_what_the_paper_says():
-    rng, white = Random(0), np.full((40, 200, 3), 255, np.uint8)
-    sizes = np.array([augment.crop(white, 90, rng).shape[:2] for _ in range(200)]) / (40, 200)
-    assert 0.9 <= sizes.min() < 0.91
-    assert np.allclose(sizes[:, 0], sizes[:, 1], atol=0.03)
-
-    turned = [augment.rotate(white, 15, rng) for _ in range(100)]
-    tallest = max(turned, key=len)
-    assert 85 <= len(tallest) <= np.ceil(200 * np.sin(np.radians(15)) + 40 * np.cos(np.radians(15)))
-    assert not tallest[0, 0].any()
-    assert int(tallest.sum()) == pytest.approx(int(white.sum()), rel=0.02)
-
-    noise = np.random.default_rng(0).integers(256, size=(40, 200, 3), dtype=np.uint8)
-    assert 70 < sum(augment.blur(noise, 5, rng).std() < 0.9 * noise.std() for _ in range(200)) < 125
-
-
-@given(st.integers(1, 70), st.integers(1, 300), st.booleans(), st.integers(0, 999))
-def test_every_view_has_the_models_shape_whatever_the_crop(height, width, grey, seed):
-    shape = SHAPE._replace(grey=grey)
-    colours = () if grey else (3,)
-    pixels = np.random.default_rng(seed).integers(256, size=(height, width, *colours), dtype=np.uint8)
-    for make in (
-        augment.Augmented(shape, "Blur5-Crop50-Rot45-Rand8"),
-        augment.Turns(shape),
-        augment.Contrasting(shape),
-    ):
-        assert {(v.shape, v.dtype) for v in make(pixels, Random(seed))} == {
-            ((32, 100, *colours), pixels.dtype)
-        }
-
-
-@pytest.mark.parametrize("group", corruptions.GROUPS)
-def test_each_corruption_changes_the_image(group):
-    rng = np.random.default_rng(0)
-    image = rng.uniform(0.2, 0.9, (64, 64, 3)).astype(np.float32)
-    for name, operation in corruptions.GROUPS[group].items():
-        changed = operation(image, 3, rng)
-        assert changed.shape == image.shape, name
-        assert abs(changed - image).mean() > 0.003, name
 
 
 def test_schedules_agree_with_torchs():

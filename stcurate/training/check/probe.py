@@ -23,6 +23,7 @@ from torch.nn.utils.rnn import pad_sequence
 from stcurate import progress
 from stcurate.drawn.lettering import draw_word, random_text
 from stcurate.images import Pixels
+from stcurate.networks.hardware import memory_format
 
 HEIGHT = 24
 STRIDE = 4  # pixels per frame
@@ -190,7 +191,7 @@ def warm_up(seed: int, device: torch.device) -> WarmedProbe:
     drawn = _drawn_examples(rng)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        probe = Probe().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        probe = Probe().to(device, memory_format=memory_format(device))  # type: ignore[call-overload]
     return WarmedProbe(
         probe, drawn, fit(probe, lambda: (rng.choice(drawn), 1.0), WARM_STEPS, rng, "Warming up")
     )

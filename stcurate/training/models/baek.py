@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from stcurate.networks.input_shape import Shape
 from stcurate.training.alphabet import Alphabet
-from stcurate.training.augment import Shape
 from stcurate.training.config import TrainSettings
 from stcurate.training.models.base import (
     AttentionDecoder,

@@ -1,15 +1,16 @@
 """What every recogniser offers, and the layers that several share."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from stcurate.networks.hardware import is_bfloat16_cpu, to_device
+from stcurate.networks.hardware import full_precision, is_bfloat16_cpu, memory_format, to_device
+from stcurate.networks.input_shape import Shape
 from stcurate.training.alphabet import Alphabet
-from stcurate.training.augment import Shape
 from stcurate.training.config import TrainSettings
 
 Pair = int | tuple[int, int]
@@ -88,18 +89,19 @@ class CtcRecogniser(Recogniser):
 
 
 def as_input(images: Tensor, centred: bool) -> Tensor:
-    """Turn bytes into floats, with channels first. In memory they stay channels-last."""
-    pixels = images.permute(0, 3, 1, 2).float()
+    """Turn bytes into floats with channels first, in the memory layout of their device."""
+    pixels = images.permute(0, 3, 1, 2).to(torch.float32, memory_format=memory_format(images.device))
     return pixels / 127.5 - 1 if centred else pixels / 255
 
 
-def recurrent_precision(device: torch.device) -> torch.autocast:
+def recurrent_precision(device: torch.device) -> AbstractContextManager[object]:
     """Run recurrent layers in float32, except in a CPU's own bfloat16.
 
     oneDNN and older versions of cuDNN lack the other recurrent kernels.
     """
-    asked = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
-    return torch.autocast(device.type, enabled=asked and is_bfloat16_cpu(device))
+    if is_bfloat16_cpu(device) and torch.get_autocast_dtype("cpu") == torch.bfloat16:
+        return nullcontext()  # autocast stays as it is, on or off
+    return full_precision(device)
 
 
 def conv_norm(

@@ -6,8 +6,8 @@ from math import gcd
 import torch
 from torch import Tensor, nn
 
+from stcurate.networks.input_shape import Shape
 from stcurate.training.alphabet import Alphabet
-from stcurate.training.augment import Shape
 from stcurate.training.config import TrainSettings
 from stcurate.training.models.base import (
     AttentionDecoder,

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from stcurate.networks import strips
+from stcurate.networks.input_shape import Shape
 from stcurate.training.alphabet import Alphabet
-from stcurate.training.augment import Shape
 from stcurate.training.config import TrainSettings
 from stcurate.training.models.base import CtcRecogniser, as_input
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from stcurate.networks.hardware import full_precision, memory_format
 from stcurate.training.models.base import conv_norm_relu
 
 POINTS = 20
@@ -54,9 +55,9 @@ class Tps(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         seen = self.look(images)
-        with torch.autocast(images.device.type, enabled=False):  # half precision cannot place a pixel
+        with full_precision(images.device):  # half precision cannot place a pixel
             grid = self.interpolation @ self.points(seen.float()).view(-1, POINTS, 2)
             # Clamping is border padding, which not every device has.
             grid = grid.clamp(-1, 1).view(-1, *self.size, 2)
             straight = functional.grid_sample(images, grid, align_corners=True)
-        return straight.contiguous(memory_format=torch.channels_last)
+        return straight.contiguous(memory_format=memory_format(images.device))
