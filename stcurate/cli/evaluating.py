@@ -1,4 +1,4 @@
-"""`eval`."""
+"""`eval` and `compare`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,75 +7,100 @@ import typer
 from typer import Argument, Option
 
 import stcurate
-from stcurate.cli.options import Device, Json, LoaderWorkers, Precision
-from stcurate.cli.printing.terminal import print_json, print_table, printable
+from stcurate.cli.options import Device, Json, Precision, WhereOption, Workers
+from stcurate.cli.printing.terminal import print_json
 
 commands = typer.Typer()
+
+_CANDIDATE = "A run, a checkpoint, an ONNX export, `pretrained`, or a file of anyone's predictions."
+Labelled = Annotated[
+    Path | None,
+    Argument(
+        metavar="DATA", help="A build, an LMDB or a tree of them. By default what a run was trained on."
+    ),
+]
+ProtocolName = Annotated[
+    str | None,
+    Option(
+        metavar="NAME", help="What counts as right: exact, baek, loginov, parseq-36, parseq-62 or parseq-94."
+    ),
+]
+SplitName = Annotated[str | None, Option(metavar="test|val|train", help="By default test, or else val.")]
+SetNames = Annotated[list[str] | None, Option(metavar="A,B", help="Score just these sets.")]
+Weights = Annotated[Path | None, Option(metavar="DIR", help="Where `pretrained` is.")]
 
 
 @commands.command("eval")
 def evaluate(
-    checkpoint: Annotated[
-        Path, Argument(metavar="MODEL", help="A run's folder, or one of its safetensors files.")
-    ],
-    build: Annotated[
-        Path | None,
-        Argument(
-            metavar="DATA", help="A build, an LMDB or a tree of them. By default what it was trained on."
-        ),
-    ] = None,
-    protocol: Annotated[
-        str | None,
-        Option(metavar="baek|loginov|exact", help="How text is normalised. By default the preset's."),
-    ] = None,
-    split: Annotated[
-        str | None, Option(metavar="test|val|train", help="By default test, or else val.")
-    ] = None,
-    sets: Annotated[list[str] | None, Option(metavar="A,B", help="Score just these sets.")] = None,
+    model: Annotated[str, Argument(metavar="MODEL", help=_CANDIDATE)],
+    data: Labelled = None,
+    protocol: ProtocolName = None,
+    split: SplitName = None,
+    sets: SetNames = None,
+    where: WhereOption = None,
     predictions: Annotated[
-        Path | None, Option(metavar="FILE", help="JSON Lines. By default beside the checkpoint.")
+        Path | None, Option(metavar="FILE", help="Where to write them. By default beside the model.")
     ] = None,
     device: Device = "auto",
     precision: Precision = "float32",
-    workers: LoaderWorkers = None,
+    workers: Workers = None,
+    weights: Weights = None,
     json: Json = False,
 ) -> None:
-    """Score a checkpoint on the benchmarks, beside the published figures."""
+    """Score a model or its predictions, beside the published figures."""
+    from stcurate.cli.printing.accuracy import print_evaluation
+
     result = stcurate.eval(
-        checkpoint,
-        build,
+        model,
+        data,
         split=split,
         sets=",".join(sets or ()),
+        where=where,
         protocol=protocol,
         predictions=predictions,
         device=device,
         precision=precision,
         workers=workers,
+        weights=weights,
+    )
+    (print_json if json else print_evaluation)(result)
+
+
+@commands.command()
+def compare(
+    first: Annotated[str, Argument(metavar="A", help=_CANDIDATE)],
+    second: Annotated[str, Argument(metavar="B", help="Another.")],
+    data: Labelled = None,
+    protocol: ProtocolName = None,
+    split: SplitName = None,
+    sets: SetNames = None,
+    where: WhereOption = None,
+    limit: Annotated[
+        int, Option(metavar="N", min=0, help="Samples to list of each kind; JSON has all.")
+    ] = 10,
+    device: Device = "auto",
+    precision: Precision = "float32",
+    workers: Workers = None,
+    weights: Weights = None,
+    json: Json = False,
+) -> None:
+    """Test whether B reads better than A, and list the samples that changed."""
+    from stcurate.cli.printing.accuracy import print_comparison
+
+    result = stcurate.compare(
+        first,
+        second,
+        data,
+        split=split,
+        sets=",".join(sets or ()),
+        where=where,
+        protocol=protocol,
+        device=device,
+        precision=precision,
+        workers=workers,
+        weights=weights,
     )
     if json:
         print_json(result)
     else:
-        _print_scores(result)
-
-
-def _print_scores(result: "stcurate.Evaluation") -> None:
-    from stcurate.scoring import DESCRIPTIONS
-
-    print(f"Data: {result.data}, split {result.split}.")
-    print(f"Protocol: {result.protocol} ({DESCRIPTIONS[result.protocol]}).")
-    scores = [*result.sets, result.total]
-    compared = any(score.published for score in scores)
-    rows = (
-        [s.name, s.samples, s.correct, f"{s.accuracy:.1f}", "{:.1f}-{:.1f}".format(*s.interval), s.published]
-        for s in scores
-    )
-    header = ["set", "words", "correct", "accuracy", "95% interval", *(["published"] if compared else [])]
-    print_table(header, (row[: len(header)] for row in rows))
-    if len(result.pooled) < len(result.sets):
-        print(printable(f"The total pools the paper's benchmarks only: {', '.join(result.pooled)}."))
-    if compared:
-        changes = f" This run differs from it in: {', '.join(result.changed)}." if result.changed else ""
-        print(f"Published figures are the paper's for {result.preset}, on its full data.{changes}")
-    if unreadable := sum(score.unreadable for score in result.sets):
-        print(f"{unreadable:,} images could not be decoded, and count as wrong.")
-    print(f"Predictions: {result.predictions}")
+        print_comparison(result, limit)

@@ -1,52 +1,26 @@
-"""`eval`: a checkpoint's word accuracy on each benchmark, beside the published figures."""
+"""`eval`: word accuracy and character errors on each set, beside the published figures."""
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 import msgspec
-import torch
+import pandas as pd
 from msgspec.structs import asdict
-from rapidfuzz.distance import Levenshtein
 
-from stcurate import progress, scoring
-from stcurate.errors import StcurateError, unknown
-from stcurate.networks import hardware
-from stcurate.store.sets import assigned_sets
-from stcurate.store.splits import PAPER_SETS, benchmark_of
-from stcurate.training import batches, checkpoints
-from stcurate.training import config as plans
-from stcurate.training.augment import Augmented
-from stcurate.training.dataset import Data, folder_of, main_split, sample_ids, select
-from stcurate.training.models import Recogniser
-from stcurate.training.selection import Subset
-
-BATCH = 64
+from stcurate.errors import StcurateError
+from stcurate.evaluation import scores
+from stcurate.evaluation.candidates import Candidate, Readings, choose_protocol, default_data, open_candidate
+from stcurate.evaluation.samples import ScoredData, choose_samples
+from stcurate.evaluation.scores import Score, SuiteScore
+from stcurate.formats.predictions import Prediction, refuse_other_file, write_predictions
+from stcurate.store.builds import RUNS
+from stcurate.store.sample_table import Dataset
+from stcurate.store.splits import PAPER_SETS
 
 
-class Prediction(msgspec.Struct):
-    id: str
-    set: str
-    index: int
-    label: str
-    prediction: str | None  # None where the image cannot be decoded, which counts as wrong
-    confidence: float
-    correct: bool
-
-
-class Score(msgspec.Struct):
-    name: str
-    samples: int
-    correct: int
-    accuracy: float  # in percent, as are the interval and the published figure
-    interval: tuple[float, float]  # Wilson, 95%
-    similarity: float  # one minus the normalised edit distance
-    unreadable: int
-    published: float | None
-
-
-class Evaluation(msgspec.Struct):
-    checkpoint: Path
+class Evaluation(msgspec.Struct, kw_only=True):
+    checkpoint: Path  # or the ONNX file, or the file of predictions
     data: Path
     preset: str | None
     changed: list[str]  # the settings in which the run differs from its preset
@@ -56,117 +30,98 @@ class Evaluation(msgspec.Struct):
     total: Score
     pooled: list[str]  # the sets in the total
     predictions: Path
+    suites: list[SuiteScore]
 
 
 def eval(
     checkpoint: Path | str,
-    data: Data = None,
+    data: Dataset = None,
     *,
     split: str | None = None,
     sets: Iterable[str] | str = (),
+    where: str | None = None,
     protocol: str | None = None,
     predictions: Path | str | None = None,
     device: str = "auto",
     precision: str = "float32",
     workers: int | None = None,
+    weights: Path | str | None = None,
 ) -> Evaluation:
-    """Score a checkpoint, or a run's best, on the test sets of `data`: by default, of what it trained on."""
-    checkpoint = Path(checkpoint) / checkpoints.BEST if Path(checkpoint).is_dir() else Path(checkpoint)
-    model, about = checkpoints.load_model(checkpoint)
-    protocol = (protocol or about.plan.protocol or "exact").lower()
-    if protocol not in scoring.PROTOCOLS:
-        raise unknown("protocol", protocol, scoring.PROTOCOLS)
-    folder = folder_of(about.data if data is None and Path(about.data).exists() else data)
-    found = assigned_sets(folder)
-    split = split or main_split(found, "test", "val")
-    chosen = [Subset.all_of(stored) for stored in select(found, split, sets)]
-    if not any(chosen):
-        raise StcurateError(f"{chosen[0].stored.path}: holds no samples to score. Name other data.")
-    names = {
-        samples.stored.name: benchmark_of(samples.stored.name, samples.stored.path) for samples in chosen
-    }
-    chosen.sort(key=lambda s: (*PAPER_SETS, names[s.stored.name]).index(names[s.stored.name]))
-    if split in ("train", "val") and folder.resolve() == Path(about.data):
-        progress.say(
-            f"warning: the run has seen its {split} data, so this score flatters it. Name a test set."
-        )
-    if protocol != "exact" and scoring.is_blind([label for samples in chosen for label in samples.labels()]):
-        progress.say(f"warning: '{protocol}' ignores many of these labels' letters. Use --protocol exact.")
-    predictions = Path(predictions or checkpoint.with_name(f"{checkpoint.stem}-{split}-predictions.jsonl"))
-    _check_ours(predictions)
+    """Score a model, or a file of anyone's predictions, on the test sets of `data`.
 
-    on = hardware.choose(device, precision, workers)
-    preset = plans.presets().get(about.preset or "")
-    paper = plans.load(about.preset) if preset else about.plan
-    # A published figure is comparable only under its own protocol.
-    published = preset.get("published", {}) if preset and protocol == paper.protocol else {}
-    rows = {s.stored.name: list(_predict(on.place(model), s, folder, protocol, on)) for s in chosen}
-    predictions.parent.mkdir(parents=True, exist_ok=True)
-    predictions.write_bytes(
-        msgspec.json.Encoder().encode_lines(row for part in rows.values() for row in part)
+    A run or checkpoint is scored by default on what it was trained on.
+    """
+    candidate = open_candidate(
+        checkpoint, device=device, precision=precision, workers=workers, weights=weights
     )
+    chosen = choose_samples(default_data(data, candidate), split, sets, where)
+    protocol = choose_protocol(protocol, chosen, candidate)
+    out = _destination(candidate, str(checkpoint), chosen.split, predictions)
+    readings = candidate.read(chosen)
+    marks = scores.mark_samples(chosen, readings, protocol)
+    if out:
+        write_predictions(out, _predictions(chosen, readings, marks))
 
-    pooled = [name for name in rows if names[name] in PAPER_SETS] or list(rows)
-    whole = tuple(names[name] for name in pooled) == PAPER_SETS
-    total = [row for name in pooled for row in rows[name]]
-    now = asdict(about.plan)
+    published, changed = _published(candidate, protocol)
+    by_set = [
+        scores.summarise(scored.name, marks[marks["set"] == number], published.get(scored.benchmark or ""))
+        for number, scored in enumerate(chosen.sets)
+    ]
+    pooled = scores.total_sets(chosen)
+    is_the_papers_total = tuple(chosen.sets[number].benchmark for number in pooled) == PAPER_SETS
+    published_total = published.get("total") if is_the_papers_total else None
     return Evaluation(
-        checkpoint,
-        folder,
-        about.preset,
-        [key for key, value in asdict(paper).items() if value not in (now[key], None) and key != "seed"],
-        protocol,
-        split,
-        [_score(name, part, protocol, published.get(names[name])) for name, part in rows.items()],
-        _score("total", total, protocol, published.get("total") if whole else None),
-        pooled,
-        predictions,
+        checkpoint=candidate.path,
+        data=chosen.folder,
+        preset=candidate.about.preset if candidate.about else None,
+        changed=changed,
+        protocol=protocol,
+        split=chosen.split,
+        sets=by_set,
+        total=scores.summarise("total", marks[marks["set"].isin(pooled)], published_total),
+        pooled=[chosen.sets[number].name for number in pooled],
+        predictions=out or candidate.path,
+        suites=scores.score_suites(chosen, by_set),
     )
 
 
-def _check_ours(path: Path) -> None:
-    if path.exists():
-        with path.open("rb") as file:
-            first = file.readline(1 << 20)
-        try:
-            if first:
-                msgspec.json.decode(first, type=Prediction)
-        except msgspec.DecodeError:
-            raise StcurateError(f"{path}: exists, and holds no predictions. Name another file.") from None
+def _destination(candidate: Candidate, name: str, split: str, asked: Path | str | None) -> Path | None:
+    """Return where the predictions go. Those that came from a file are written again only on request."""
+    if asked:
+        out = Path(asked)
+    elif candidate.model is None:
+        return None
+    elif not Path(name).expanduser().exists():  # `pretrained`, whose folder is not ours to write in
+        out = RUNS / f"{name}-{split}-predictions.jsonl"
+    else:
+        out = candidate.path.with_name(f"{candidate.path.stem}-{split}-predictions.jsonl")
+    if out.resolve() == candidate.path.resolve():
+        raise StcurateError(f"{out}: this is the file that is being scored. Give --predictions another name.")
+    refuse_other_file(out)
+    return out
 
 
-def _predict(
-    model: Recogniser, samples: Subset, folder: Path, protocol: str, on: hardware.Hardware
-) -> Iterator[Prediction]:
-    chunks = batches.OrderedBatches([samples], Augmented(model.shape), on, BATCH)
-    indices, name = samples.indices.tolist(), samples.stored.name
-    records = zip(sample_ids(folder, samples.stored, indices), indices, strict=True)
-    with progress.bar(name, len(samples), "words") as advance:
-        for part in chunks:
-            with torch.inference_mode(), on.autocast():
-                chances, tokens = (t.tolist() for t in model(part.images[0]).float().softmax(2).max(2))
-            for position, label in enumerate(part.labels):
-                text = None if position in part.unreadable else model.alphabet.decode(tokens[position])
-                confidence = math.prod(chances[position][: model.alphabet.steps_used(tokens[position])])
-                right = text is not None and scoring.is_right(label, text, protocol)
-                identifier, index = next(records)
-                yield Prediction(identifier, name, index, label, text, round(confidence, 4), right)
-            advance(part.total)
+def _predictions(data: ScoredData, readings: Readings, marks: pd.DataFrame) -> Iterator[Prediction]:
+    rows = chain.from_iterable(batch.to_pylist() for batch in data.rows.to_batches(1 << 14))
+    verdicts = zip(marks["correct"].tolist(), marks["scored"].tolist(), strict=True)
+    for row, text, confidence, (correct, scored) in zip(
+        rows, readings.texts, readings.confidences, verdicts, strict=True
+    ):
+        yield Prediction(**row, prediction=text, confidence=confidence, correct=correct if scored else None)
 
 
-def _score(name: str, rows: Sequence[Prediction], protocol: str, published: float | None) -> Score:
-    correct, count, plain = sum(row.correct for row in rows), max(len(rows), 1), scoring.PROTOCOLS[protocol]
-    low, high = scoring.wilson(correct / count, len(rows))
-    pairs = ((plain(row.label), plain(row.prediction or "")) for row in rows)
-    similarity = sum(Levenshtein.normalized_similarity(a, b) for a, b in pairs if a and b) / count
-    unreadable = sum(row.prediction is None for row in rows)
-    return Score(
-        name,
-        len(rows),
-        correct,
-        100 * correct / count,
-        (100 * low, 100 * high),
-        similarity,
-        unreadable,
-        published,
-    )
+def _published(candidate: Candidate, protocol: str) -> tuple[dict[str, float], list[str]]:
+    """Return the figures of the paper that a run follows, and the settings in which it departs from it."""
+    if candidate.about is None:
+        return {}, []
+    from stcurate.training import config
+
+    about = candidate.about
+    if (preset := config.presets().get(about.preset or "")) is None:
+        return {}, []
+    paper, used = config.load(about.preset), asdict(about.plan)
+    changed = [
+        key for key, value in asdict(paper).items() if value not in (used[key], None) and key != "seed"
+    ]
+    # A published figure is comparable only under its own protocol.
+    return preset.get("published", {}) if protocol == paper.protocol else {}, changed
