@@ -13,6 +13,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Build": "store.builds",
     "Check": "review.check.findings",
+    "Comparison": "evaluation.comparison",
     "CropDataset": "training.dataset",
     "Diff": "review.diff",
     "Evaluation": "evaluation.evaluate",
@@ -29,6 +30,7 @@ _HOMES = {
     "View": "review.view.viewer",
     "build": "pipeline.build",
     "check": "review.check.checking",
+    "compare": "evaluation.comparison",
     "demo": "pipeline.demo",
     "diff": "review.diff",
     "eval": "evaluation.evaluate",
@@ -48,6 +50,8 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from stcurate.errors import StcurateError as StcurateError
+    from stcurate.evaluation.comparison import Comparison as Comparison
+    from stcurate.evaluation.comparison import compare as compare
     from stcurate.evaluation.evaluate import Evaluation as Evaluation
     from stcurate.evaluation.evaluate import eval as eval
     from stcurate.exporting.corrections import ImportedEdits as ImportedEdits

@@ -47,11 +47,17 @@ def data(tmp_path):
 def test_every_form_of_file_gives_one_score_and_a_missing_row_is_wrong(cli, data, tmp_path, form):
     rows = list(enumerate(READ, 1))[::-1]
     file = {
-        "ids": lambda: lines(tmp_path / "p.jsonl", ({"id": f"test/shop#{n}", "prediction": t} for n, t in rows)),
-        "indices": lambda: lines(tmp_path / "p.json", ({"set": "Shop", "index": n, "pred": t} for n, t in rows)),
+        "ids": lambda: lines(
+            tmp_path / "p.jsonl", ({"id": f"test/shop#{n}", "prediction": t} for n, t in rows)
+        ),
+        "indices": lambda: lines(
+            tmp_path / "p.json", ({"set": "Shop", "index": n, "pred": t} for n, t in rows)
+        ),
         "tsv": lambda: table(tmp_path / "p.tsv", ["id", "text"], ((f"test/shop#{n}", t) for n, t in rows)),
         "csv": lambda: table(tmp_path / "p.csv", ["Index", "Prediction"], rows, ",", "My model\n\n"),
-        "semicolons": lambda: table(tmp_path / "p.csv", ["index", "text", "score"], ((*r, "0,9") for r in rows), ";"),
+        "semicolons": lambda: table(
+            tmp_path / "p.csv", ["index", "text", "score"], ((*r, "0,9") for r in rows), ";"
+        ),
     }[form]()
     total = json.loads(cli("eval", file, data, "--json").out)["total"]
     assert (total["samples"], total["correct"], total["missing"], total["unreadable"]) == (6, 4, 1, 0)
@@ -64,7 +70,10 @@ def test_every_form_of_file_gives_one_score_and_a_missing_row_is_wrong(cli, data
     ("rows", "message"),
     [
         ([{"index": 0, "prediction": "007"}], "p.jsonl:1: index 0"),
-        ([{"index": 1, "prediction": "007"}, {"index": 1, "prediction": "001"}], "p.jsonl:2: line 1 has another"),
+        (
+            [{"index": 1, "prediction": "007"}, {"index": 1, "prediction": "001"}],
+            "p.jsonl:2: line 1 has another",
+        ),
         ([{"id": "1.png", "prediction": "007"}], "names none of the test samples"),
         ([{"split": "train", "set": "shop", "index": 1, "prediction": "other"}], "names none"),
         ([{"index": 1, "label": "other", "prediction": "other"}], "for other data"),

@@ -22,7 +22,8 @@ EXAMPLES = {
     "import-edits": ("stcurate import-edits project.json --edits edits.tsv",),
     "train-check": ("stcurate train-check data/builds/mine",),
     "train": ("stcurate train data/builds/real-l --preset trba-aug --set steps=20000",),
-    "eval": ("stcurate eval data/runs/real-l-trba-aug",),
+    "eval": ("stcurate eval data/runs/real-l-trba-aug", "stcurate eval theirs.tsv data/builds/real-l"),
+    "compare": ("stcurate compare pretrained data/runs/mine-finetune data/builds/mine",),
 }
 
 

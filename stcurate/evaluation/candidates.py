@@ -45,7 +45,7 @@ class Candidate:
         if self.about and data.split in ("train", "val") and data.folder.resolve() == Path(self.about.data):
             progress.say(
                 f"warning: the run has seen its {data.split} data, so this score flatters it. "
- "Name a test set."
+                "Name a test set."
             )
         return readings
 

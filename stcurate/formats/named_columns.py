@@ -14,19 +14,25 @@ _ORIGIN = Origin("Mend its quotes.", "Save it as UTF-8.")
 
 
 def read_named_columns(
-    file: Path, required: Sequence[str], optional: Sequence[str] = (), *, numbers: Collection[str] = ()
+    file: Path,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    *,
+    one_of: Sequence[str] = (),
+    numbers: Collection[str] = (),
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """Yield each row's line number, and its cell for each of the named columns that the table has.
 
     The table may be a workbook, or text with tabs, commas, semicolons or bars. Title rows, blank rows, a
     repeated header, other columns and the header's letter case make no difference. Cells are not stripped.
+    The header has every `required` name, and at least `one_of` those.
     In a workbook, only the columns in `numbers` may hold decimal numbers.
     """
-    rows = _rows_from_header(file, required)
+    rows = _rows_from_header(file, required, one_of)
     _, header = next(rows)
     headings = [cells.heading(cell) for cell in header[: cells.filled(header)]]
     columns = {}
-    for name in (*required, *optional):
+    for name in (*required, *one_of, *optional):
         if headings.count(cells.heading(name)) > 1:
             raise AnnotationError(f"{file}: two columns are headed '{name}'. Delete or rename one.")
         if cells.heading(name) in headings:
@@ -50,12 +56,16 @@ def read_named_columns(
         yield number, values
 
 
-def _rows_from_header(file: Path, required: Sequence[str]) -> Iterator[Cells]:
+def _rows_from_header(file: Path, required: Sequence[str], one_of: Sequence[str]) -> Iterator[Cells]:
     wanted = {cells.heading(name) for name in required}
+    choices = {cells.heading(name) for name in one_of}
 
     def header_among(rows: Iterable[Cells]) -> Cells | None:
-        top = islice(rows, _MAX_TITLE_ROWS)
-        return next((row for row in top if wanted <= set(map(cells.heading, row[1]))), None)
+        for row in islice(rows, _MAX_TITLE_ROWS):
+            headings = set(map(cells.heading, row[1]))
+            if wanted <= headings and (choices & headings or not choices):
+                return row
+        return None
 
     if file.suffix.lower() == ".xlsx":
         for _, rows in cells.sheets(file):
@@ -66,7 +76,7 @@ def _rows_from_header(file: Path, required: Sequence[str]) -> Iterator[Cells]:
             if header := header_among(cells.text_rows(file, _ORIGIN, separator, quoted=False)):
                 return _text_rows_from(file, header, separator)
     raise AnnotationError(
-        f"{file}: no header with the columns {', '.join(required)}. Add it as the first line."
+        f"{file}: no header with the columns {', '.join([*required, *one_of[:1]])}. Add it as the first line."
     )
 
 

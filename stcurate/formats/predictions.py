@@ -1,4 +1,4 @@
-"""A model's predictions as a file: ours in JSON Lines, and anyone's in JSON or a table."""
+"""A model's predictions as a file: JSON Lines, or a table with a header."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from stcurate.errors import StcurateError
 from stcurate.formats.lines import Origin, numbered_lines
+from stcurate.formats.named_columns import read_named_columns
 from stcurate.store import files
 
 _ORIGIN = Origin("Mend or delete that line.", "Save it as UTF-8.")
@@ -72,8 +73,8 @@ def read_predictions(path: Path) -> pa.Table:
     """Read every row, with nulls in the columns that the file lacks, and its `line`."""
     if not path.is_file():
         raise StcurateError(f"{path}: no such file of predictions.")
-    _, first = next(numbered_lines(path, _ORIGIN), (0, ""))
-    rows = _json_rows(path) if first.lstrip().startswith("{") else _table_rows(path)
+    first = "" if path.suffix.lower() == ".xlsx" else next(numbered_lines(path, _ORIGIN), (0, ""))[1]
+    rows = _json_rows(path) if first.lstrip().startswith(("{", "[")) else _table_rows(path)
     chunks, chunk = [_SCHEMA.empty_table()], []
     for row in rows:
         chunk.append(row)
@@ -97,7 +98,7 @@ def readings_for(samples: pa.Table, path: Path) -> pa.Table:
 
 
 def _json_rows(path: Path) -> Iterator[tuple[Any, ...]]:
-    keys: list[str | None] = []
+    keys: dict[tuple[str, ...], list[str | None]] = {}  # by the keys that a row has
     for number, line in numbered_lines(path, _ORIGIN):
         try:
             row = msgspec.json.decode(line, type=dict)
@@ -105,25 +106,29 @@ def _json_rows(path: Path) -> Iterator[tuple[Any, ...]]:
             raise StcurateError(
                 f"{path}:{number}: not a JSON object: {error}. Write one object on each line. {_NEEDED}"
             ) from None
-        if not keys:
-            names = list(row)
-            keys = [None if at is None else names[at] for at in _find_columns(names, f"{path}:{number}")]
-        yield _checked([row.get(key) for key in keys], path, number)
+        if (names := tuple(row)) not in keys:
+            keys[names] = _find_columns(names, f"{path}:{number}")
+        yield _checked(list(map(row.get, keys[names])), path, number)
 
 
 def _table_rows(path: Path) -> Iterator[tuple[Any, ...]]:
-    raise StcurateError(f"{path}: not JSON Lines. {_NEEDED}")
+    texts = _HEADINGS["prediction"]
+    others = [name for headings in _HEADINGS.values() for name in headings if name not in texts]
+    keys: list[str | None] = []
+    for number, row in read_named_columns(path, (), others, one_of=texts, numbers=_HEADINGS["confidence"]):
+        keys = keys or _find_columns(list(row), str(path))
+        yield _checked([row.get(key or "") for key in keys], path, number)
 
 
-def _find_columns(header: Sequence[str], place: str) -> list[int | None]:
-    """Return the position in the header of each of our columns."""
-    names = [name.strip().lower().replace(" ", "_") for name in header]
+def _find_columns(header: Sequence[str], place: str) -> list[str | None]:
+    """Return the file's name for each of our columns."""
+    names = {name.strip().lower(): name for name in header}
     found = {
-        column: next((names.index(name) for name in headings if name in names), None)
+        column: next((names[name] for name in headings if name in names), None)
         for column, headings in _HEADINGS.items()
     }
     if found["prediction"] is None or (found["id"] is None and found["index"] is None):
-        raise StcurateError(f"{place}: its columns are {', '.join(header)[:200]}. {_NEEDED}")
+        raise StcurateError(f"{place}: found the columns {', '.join(header)[:200]}. {_NEEDED}")
     return list(found.values())
 
 
@@ -147,7 +152,8 @@ def _checked(values: list[Any], path: Path, line: int) -> tuple[Any, ...]:
         elif value is not None and type(value) is not str:
             raise StcurateError(f"{path}:{line}: {str(value)[:80]} is not text. Put it in quotes.")
     id_, split, set_, label, prediction = texts
-    return id_ or None, split or None, set_ or None, index, label, prediction, confidence, line
+    id_, split, set_ = ((name or "").strip() or None for name in (id_, split, set_))
+    return id_, split, set_, index, label, prediction, confidence, line
 
 
 def _as_table(rows: list[tuple[Any, ...]]) -> pa.Table:

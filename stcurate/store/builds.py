@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 BUILDS = Path("data/builds")
+RUNS = Path("data/runs")
 
 
 class PartInfo(msgspec.Struct, kw_only=True):

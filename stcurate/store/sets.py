@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -84,6 +84,28 @@ def find_sets(path: Build | Path | str | None = None) -> list[StoredSet]:
 def assigned_sets(path: Build | Path | str | None = None) -> list[StoredSet]:
     """List the LMDBs at a path, giving the default split to those that state none."""
     return [stored._replace(split=stored.used_as) for stored in find_sets(path)]
+
+
+def select_sets(found: Sequence[StoredSet], split: str, names: Iterable[str] | str = ()) -> list[StoredSet]:
+    """Return the named sets of a split, or all of it. Only whole names match, in any letter case."""
+    sets = [stored for stored in found if stored.used_as == split]
+    if isinstance(names, str):
+        names = names.split(",")
+    wanted = {name.strip().lower() for name in names if name.strip()}
+    missing = sorted(wanted - {stored.name.lower() for stored in sets})
+    if missing or not sets:
+        what = f"No {split} set named {', '.join(missing)}" if missing else f"No {split} set"
+        present = ", ".join(stored.title for stored in found) or "none"
+        raise StcurateError(f"{what}. Found: {present}.")
+    return [stored for stored in sets if not wanted or stored.name.lower() in wanted]
+
+
+def main_split(found: Sequence[StoredSet], *preferred: str) -> str:
+    """Return the first preferred split that there is. A lone split serves any purpose."""
+    splits = {stored.used_as for stored in found}
+    if len(splits) == 1:
+        return splits.pop()
+    return next((split for split in preferred if split in splits), preferred[0])
 
 
 def _lmdb_folders(root: Path) -> list[Path]:

@@ -10,12 +10,13 @@ from functools import cache
 from pathlib import Path, PurePath
 from string import digits
 
+from stcurate.catalogue import catalogue
 from stcurate.errors import StcurateError
 from stcurate.store.lmdbs import Reader
 
 # Baek's total pools these six. Other variants overlap them, and further test sets would change it.
 PAPER_SETS = ("iiit5k-3000", "svt-647", "ic13-1015", "ic15-2077", "svtp-645", "cute80-288")
-_BENCHMARKS = (*PAPER_SETS, "ic03-860", "ic03-867", "ic13-857", "ic15-1811")
+_OTHER_VARIANTS = ("ic03-860",)  # in the trainers' trees, though no source builds it
 
 _SPLIT_WORDS = {
     "unlabeled": {"unlabel", "unlabeled", "unlabelled"},
@@ -90,7 +91,7 @@ def split_of_lmdb(root: Path, relative: PurePath, name: str) -> str | None:
 def benchmark_of(name: str, lmdb: Path) -> str | None:
     """Return the benchmark that an LMDB is, by name and count. `SVT` with 647 samples is `svt-647`."""
     name = name.lower().replace("_", "-")
-    candidates = [known for known in _BENCHMARKS if name in (known, known.partition("-")[0])]
+    candidates = [known for known in _benchmarks() if name in _short_names(known)]
     if not candidates:
         return None
     try:
@@ -98,6 +99,20 @@ def benchmark_of(name: str, lmdb: Path) -> str | None:
     except StcurateError:  # whoever reads the samples reports the damage
         return None
     return next((known for known in candidates if known.endswith(f"-{count}")), None)
+
+
+@cache
+def _benchmarks() -> list[str]:
+    return [
+        *_OTHER_VARIANTS,
+        *(variant.name for source in catalogue().values() for variant in source.benchmarks),
+    ]
+
+
+def _short_names(benchmark: str) -> tuple[str, ...]:
+    """Return the names that a benchmark's folder goes by: `ost-weak-2416`, `ost-weak` and `weak`."""
+    uncounted = benchmark.rpartition("-")[0]
+    return benchmark, uncounted, uncounted.partition("-")[2]
 
 
 @cache

@@ -13,38 +13,14 @@ from stcurate import images
 from stcurate.errors import StcurateError
 from stcurate.store.builds import Build, is_build, open_build
 from stcurate.store.lmdbs import Reader
-from stcurate.store.sets import StoredSet, assigned_sets
+from stcurate.store.sets import StoredSet, assigned_sets, main_split, select_sets
 
 Data = Build | Path | str | None
-
-RUNS = Path("data/runs")
 
 
 def folder_of(data: Data) -> Path:
     """Return the data's folder. With no path, the only build in `data/builds` is meant."""
     return Path(data) if isinstance(data, str | Path) else open_build(data).folder
-
-
-def select(found: Sequence[StoredSet], split: str, names: Iterable[str] | str = ()) -> list[StoredSet]:
-    """Return the named sets of a split, or all of it. Only whole names match, in any letter case."""
-    sets = [stored for stored in found if stored.split == split]
-    if isinstance(names, str):
-        names = names.split(",")
-    wanted = {name.strip().lower() for name in names if name.strip()}
-    missing = sorted(wanted - {stored.name.lower() for stored in sets})
-    if missing or not sets:
-        what = f"No {split} set named {', '.join(missing)}" if missing else f"No {split} set"
-        present = ", ".join(stored.title for stored in found) or "none"
-        raise StcurateError(f"{what}. Found: {present}.")
-    return [stored for stored in sets if not wanted or stored.name.lower() in wanted]
-
-
-def main_split(found: Sequence[StoredSet], *preferred: str) -> str:
-    """Return the first preferred split that there is. A lone split serves any purpose."""
-    splits = {str(stored.split) for stored in found}
-    if len(splits) == 1:
-        return splits.pop()
-    return next((split for split in preferred if split in splits), preferred[0])
 
 
 def sample_ids(folder: Path, stored: StoredSet, indices: Sequence[int]) -> list[str]:
@@ -78,7 +54,7 @@ class CropDataset(Dataset[tuple[Any, str]]):
         transform: Callable[[Image.Image], Any] | None = None,
     ) -> None:
         found = assigned_sets(folder_of(data))
-        self.sets = select(found, split or main_split(found, "train"), sets)
+        self.sets = select_sets(found, split or main_split(found, "train"), sets)
         self.transform = transform
         self._readers = [Reader(stored.path, readahead=False) for stored in self.sets]
         self._starts = [0, *accumulate(map(len, self._readers))]

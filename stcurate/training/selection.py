@@ -15,11 +15,10 @@ from stcurate import progress, scoring
 from stcurate.errors import StcurateError, unknown
 from stcurate.store.builds import is_build, open_build
 from stcurate.store.lmdbs import Reader
-from stcurate.store.sets import StoredSet, assigned_sets
+from stcurate.store.sets import StoredSet, assigned_sets, main_split, select_sets
 from stcurate.training import guard
 from stcurate.training.alphabet import Alphabet, fits_ctc
 from stcurate.training.config import Protocol, TrainSettings
-from stcurate.training.dataset import main_split, select
 
 SYNTHETIC = ("mjsynth", "synthtext")
 MAX_HELD_OUT = 5000  # per set, where the data has no validation split
@@ -72,7 +71,7 @@ class TrainingData:
         self.found = assigned_sets(folder)
         self.split = main_split(self.found, "train")
         beside_val = assigned_sets(val) if val else []
-        named_val = select(beside_val, main_split(beside_val, "val")) if val else []
+        named_val = select_sets(beside_val, main_split(beside_val, "val")) if val else []
         _refuse_test_sets([*self.found, *named_val] if self.split == "test" else named_val)
 
         val_paths = {stored.path.resolve() for stored in named_val}  # --val may lie inside `folder`
@@ -88,7 +87,7 @@ class TrainingData:
     def _training(self, available: Sequence[StoredSet]) -> list[Subset]:
         """Return the sets that the settings `sets`, `weights` and `exclude` choose."""
         named = self.settings.sets or tuple(self.settings.weights)
-        chosen = select(available, self.split, named)
+        chosen = select_sets(available, self.split, named)
         present = {stored.name.lower() for stored in self.found if stored.split == self.split}
         excluded = {name.lower() for name in self.settings.exclude}
         misspelt = excluded - present - set(SYNTHETIC)  # the presets exclude those, present or not
@@ -120,7 +119,7 @@ class TrainingData:
         if self.settings.pretrain != "synthetic":
             return []
         trained = {subset.stored: subset for subset in self.train}
-        subsets = _non_empty(select(available, self.split, SYNTHETIC))
+        subsets = _non_empty(select_sets(available, self.split, SYNTHETIC))
         return [trained.get(subset.stored, subset) for subset in subsets]
 
     def _validation(self, named: Sequence[StoredSet], beside: Sequence[StoredSet]) -> list[Subset]:

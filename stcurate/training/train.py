@@ -15,13 +15,14 @@ from stcurate.errors import StcurateError
 from stcurate.networks import hardware
 from stcurate.settings import Overrides
 from stcurate.store import files
+from stcurate.store.builds import RUNS
 from stcurate.training import checkpoints, distributed, loop, methods, models
 from stcurate.training.alphabet import Alphabet
 from stcurate.training.augment import Augmented
 from stcurate.training.batches import BatchSource, OrderedBatches, shares
 from stcurate.training.checkpoints import BEST, LAST, About
 from stcurate.training.config import TrainSettings, load
-from stcurate.training.dataset import RUNS, Data, folder_of
+from stcurate.training.dataset import Data, folder_of
 from stcurate.training.finetuning_run import FineTuningRun
 from stcurate.training.learner import Learner
 from stcurate.training.models import imagenet

@@ -58,8 +58,8 @@ def test_nothing_is_skipped(cli, run, few_words, tmp_path):
     with open(result["predictions"], encoding="utf-8") as file:
         rows = [json.loads(line) for line in file]
     assert [(r["id"], r["label"], r["prediction"]) for r in (rows[2], rows[12])] == [
-        ("mine:3", "Café", "Cafe"),
-        ("mine:13", "", None),
+        ("mine#3", "Café", "Cafe"),
+        ("mine#13", "", None),
     ]
 
 
@@ -70,7 +70,8 @@ def test_the_table_stands_beside_the_published_row(cli, run, few_words, tmp_path
     table = cli("eval", run, tmp_path).out
     rows = {line.split()[0]: line.split()[1:] for line in table.splitlines()}
     assert rows["Protocol:"][0] == "baek"
-    assert rows["CUTE80"] == ["288", "288", "100.0", "98.7-100.0", "64.7"]
+    assert rows["CUTE80"] == ["288", "288", "100.0", "98.7-100.0", "0.0", "64.7"]
+    assert float(rows["SVT"].pop()) > 50
     assert rows["SVT"] == ["4", "0", "0.0", "0.0-49.0"]
     assert rows["total"] == rows["CUTE80"][:-1]
     assert "differs from it in: scale, batch, steps, rate" in table.replace("image_size, ", "")
@@ -92,7 +93,9 @@ def test_bad_checkpoints_and_destinations_are_refused(cli, run, tmp_path):
     save_file(tensors, tmp_path / "foreign.safetensors")
     shutil.copy(run / "run.json", tmp_path / "model.pth")
     cases = {"newer.safetensors": "format 2 is newer", "foreign.safetensors": "not written by"}
-    for name, message in (cases | {"model.pth": "not a whole safetensors", "": "no such file"}).items():
+    for name, message in (cases | {"model.pth": "not a whole safetensors", "": "holds no best"}).items():
         assert message in cli("eval", tmp_path / name, code=2).err
-    assert "holds no predictions" in cli("eval", run, "--predictions", tmp_path / "model.pth", code=2).err
+    assert (
+        "not a file of predictions" in cli("eval", run, "--predictions", tmp_path / "model.pth", code=2).err
+    )
     assert "Did you mean 'baek'" in cli("eval", run, "--protocol", "beak", code=2).err

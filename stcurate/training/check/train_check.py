@@ -12,12 +12,12 @@ from rapidfuzz.distance import Levenshtein
 from stcurate import progress
 from stcurate.errors import StcurateError
 from stcurate.networks import hardware
-from stcurate.store.builds import is_build, open_build
+from stcurate.store.builds import RUNS, is_build, open_build
 from stcurate.store.sets import assigned_sets
 from stcurate.training.check import evidence, page, probe, sampling, verdicts
 from stcurate.training.check.evidence import Evidence
 from stcurate.training.check.results import Suspect, TrainCheck
-from stcurate.training.dataset import RUNS, Data, folder_of, sample_ids
+from stcurate.training.dataset import Data, folder_of, sample_ids
 
 SUSPECTS = 12  # for each source
 MIN_SUSPICION = 0.08
