@@ -17,7 +17,10 @@ EXAMPLES = {
     "check": ("stcurate check data/builds/mine", "stcurate check downloaded/ --against test.tsv"),
     "lock": ("stcurate lock data/builds/mine --out mine.lock.json",),
     "diff": ("stcurate diff data/builds/old data/builds/new",),
-    "view": ("stcurate view data/builds/mine --reason leak",),
+    "view": (
+        "stcurate view data/builds/mine --search sale",
+        "stcurate view data/builds/mine --queue leaks --edits edits.tsv",
+    ),
     "export": ("stcurate export data/builds/mine --layout parseq --out parseq-data",),
     "import-edits": ("stcurate import-edits project.json --edits edits.tsv",),
     "train-check": ("stcurate train-check data/builds/mine",),

@@ -27,6 +27,7 @@ def check(
         list[Path] | None, Option(metavar="PATH", help="A test set to look for copies of; repeatable.")
     ] = None,
     lock: Annotated[Path | None, Option(metavar="FILE", help="Fail if the build differs from it.")] = None,
+    where: WhereOption = None,
     labels: Annotated[bool, Option("--labels", help="List labels that a recogniser disputes.")] = False,
     weights: Annotated[
         Path | None, Option(metavar="DIR", help="Where the recogniser of --labels is.")
@@ -34,11 +35,11 @@ def check(
     workers: Workers = None,
     json: Json = False,
 ) -> None:
-    """Audit a build or anyone's LMDB. Exits 1 on a fault."""
+    """Inspect a build or anyone's LMDB. Exits 1 on a fault."""
     from stcurate.cli.printing.review_results import print_check
 
     result = stcurate.check(
-        path, against=against or (), lock=lock, labels=labels, weights=weights, workers=workers
+        path, against=against or (), lock=lock, where=where, labels=labels, weights=weights, workers=workers
     )
     (print_json if json else print_check)(result)
     raise typer.Exit(0 if result.passed else 1)

@@ -13,16 +13,18 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from stcurate.report.examples import ExamplePicker
-from stcurate.report.stats import stats
+from stcurate.report.stats import MATCH_REASONS, Stats, stats
 from stcurate.report.templates import render
 from stcurate.store.builds import Build, BuildInfo
 from stcurate.store.comparable import flattened
 from stcurate.store.manifest import SPLITS
+from stcurate.store.sample_table import EDIT_OUTCOMES
 
 FILE = "report.html"
 
 _MOST_ROWS = 60  # of a table
 _COMMONEST, _RAREST = 96, 48  # characters that are shown
+_NAMES_IN_TITLE, _NAMES_IN_SUBTITLE = 3, 12
 _LONGEST = 26  # the last bar of label lengths holds all from here
 _TICKED_LENGTHS = (1, 5, 10, 15, 20, _LONGEST)
 _SIDES = np.unique(np.round(2 ** np.arange(2, 11.1, 1 / 4)).astype(int))  # four bars to a doubling
@@ -68,6 +70,10 @@ def write_report(
     page = render(
         "report/pages/report.html",
         info=info,
+        title=_title(info),
+        subtitle=_subtitle(summary),
+        matched_in=lambda counts: sum(counts.get(reason, 0) for reason in MATCH_REASONS),
+        EDIT_OUTCOMES=EDIT_OUTCOMES,
         stats=summary,
         splits={split: count for split, count in splits.items() if count},
         most=_MOST_ROWS,
@@ -79,12 +85,39 @@ def write_report(
         kept=kept,
         guessed=any(card.sample.pseudo_label for gallery in kept for card in gallery.cards),
         dropped=examples.dropped(),
+        edited=examples.edited() if summary.edits else [],
         pairs=examples.pairs(),
         conflicts=examples.conflicts([conflict.id for conflict in summary.conflicts]),
         own=list(dict.fromkeys(p.source for p in info.parts if p.written and p.source not in info.credits)),
         settings={key: _setting(value) for key, value in settings.items() if value not in ("", [], {}, None)},
     )
     (folder / FILE).write_bytes(page)
+
+
+def _title(info: BuildInfo) -> str:
+    """Name the report after its recipe or, if that is the stock one for own data, after that data."""
+    if info.name != "custom":
+        return info.name
+    written = [part for part in info.parts if part.written]
+    sources = [part.source for part in written if not part.benchmark] or [part.source for part in written]
+    return _listed(list(dict.fromkeys(sources)), _NAMES_IN_TITLE)
+
+
+def _subtitle(summary: Stats) -> str:
+    """Say what the build holds, which can be less than its recipe asks for."""
+    sources = [f.source for f in summary.sources if f.train or f.val or f.test or f.unlabeled]
+    tests = [funnel.set for funnel in summary.benchmarks if funnel.test]
+    sentences = []
+    for noun, names in (("source", list(dict.fromkeys(sources))), ("test set", list(dict.fromkeys(tests)))):
+        if names:
+            counted = f"1 {noun}" if len(names) == 1 else f"{len(names):,} {noun}s"
+            sentences.append(f"{counted}: {_listed(names, _NAMES_IN_SUBTITLE)}.")
+    return " ".join(sentences)
+
+
+def _listed(names: list[str], most: int) -> str:
+    listed = ", ".join(names[:most])
+    return f"{listed} and {len(names) - most:,} more" if len(names) > most else listed
 
 
 def _cautions(info: BuildInfo) -> Iterator[str]:

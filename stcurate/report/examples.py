@@ -2,7 +2,7 @@
 
 import math
 from base64 import b64encode
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ Rows = NDArray[np.intp]
 
 _STRIP = 8  # samples in a row of a gallery
 _STRIPS = 24  # of kept samples
-_PAIRS = {"leak": 12, "duplicate": 4}
+_PAIRS = {"leak": 12, "near_copy": 8, "duplicate": 4, "label_conflict": 4}
 _CONFLICTS = 8
 _PHOTOS = 4  # decoded to show words that were never cut; but each reason gets one
 _NEARBY = 32  # rows around a chosen one, among which the photo with most words is sought
@@ -76,7 +76,7 @@ class ExamplePicker:
 
     def dropped(self) -> list[Gallery]:
         """Make a gallery for each reason that is not shown in pairs."""
-        found = self._by_reason(reason for reason in REASONS if reason not in _PAIRS)
+        found = self._by_reason(REASONS.keys() - _PAIRS.keys())
         with_pictures = found.keys() - pictures.NO_PICTURE
         photos_each = max(_PHOTOS // max(len(with_pictures), 1), 1)
         galleries = []
@@ -92,6 +92,20 @@ class ExamplePicker:
         return [
             self._paired(reason, len(rows), _evenly(rows, _PAIRS[reason]))
             for reason, rows in self._by_reason(_PAIRS).items()
+        ]
+
+    def edited(self) -> list[Gallery]:
+        """Make galleries of the kept samples that edits have relabelled, and of those that they keep."""
+        is_kept = self.table["reason"].is_null()
+        chosen = {
+            "relabelled": self.table["original_label"].is_valid(),
+            "kept": pc.equal(self.table["edit"].cast(pa.string()), "keep"),
+        }
+        found = {title: true_rows(pc.and_(is_kept, mask)) for title, mask in chosen.items()}
+        return [
+            Gallery(title, len(rows), self._cards(_evenly(rows, 2 * _STRIP)))
+            for title, rows in found.items()
+            if len(rows)
         ]
 
     def conflicts(self, ids: Sequence[str]) -> Gallery:
@@ -111,9 +125,11 @@ class ExamplePicker:
         column = self.table["id"]
         return true_rows(pc.is_in(column, pa.array(ids, column.type))) if ids else np.empty(0, np.intp)
 
-    def _by_reason(self, reasons: Iterable[str]) -> dict[str, Rows]:
+    def _by_reason(self, reasons: Collection[str]) -> dict[str, Rows]:
         """Find the rows of each of these reasons that has any."""
-        found = {reason: np.flatnonzero(self.reason == list(REASONS).index(reason)) for reason in reasons}
+        found = {
+            name: np.flatnonzero(self.reason == code) for code, name in enumerate(REASONS) if name in reasons
+        }
         return {reason: rows for reason, rows in found.items() if len(rows)}
 
     def _from_few_photos(self, rows: Rows, photos: int) -> Rows:

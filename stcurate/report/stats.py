@@ -17,11 +17,12 @@ from stcurate.catalogue import Published, catalogue
 from stcurate.store.builds import Build, BuildInfo, LeftOut, SetInfo
 from stcurate.store.lmdbs import Reader, image_key
 from stcurate.store.manifest import REASONS
-from stcurate.store.sample_table import Dataset, as_build, foreign_table
+from stcurate.store.sample_table import Dataset, as_build, edit_counts, foreign_table
 from stcurate.store.sets import find_sets
 
-AFTER_SPLIT = ("leak", "shared_photo", "duplicate", "repeated_text", "not_selected")
 COPY_REASONS = ("leak", "near_copy", "duplicate", "label_conflict")  # `match` names the other copy
+MATCH_REASONS = (*COPY_REASONS, "shared_photo")
+AFTER_SPLIT = (*MATCH_REASONS, "repeated_text", "rejected", "not_selected")
 _LABELS_AT_ONCE = 1 << 18  # whose characters are counted in one go
 _MEASURED = 5_000  # images whose size is read, where no manifest has them all
 
@@ -52,7 +53,7 @@ class Spread(msgspec.Struct):
 
 
 class Conflict(msgspec.Struct):
-    """The same pixels under two labels that differ by more than case. The second sample was kept."""
+    """The same pixels under two labels that differ by more than case. The first sample was dropped."""
 
     id: str
     label: str
@@ -68,6 +69,7 @@ class Stats(msgspec.Struct, kw_only=True):
     sets: list[SetInfo]
     leaks: dict[str, dict[str, int]]  # by source, then by the benchmark or split that it repeats
     conflicts: list[Conflict]
+    edits: dict[str, dict[str, int]]  # by source: how many were relabelled, confirmed, dropped and kept
     left_out: list[LeftOut]
     unguarded: list[str]
     notes: list[str]
@@ -86,7 +88,7 @@ def stats(path: Dataset = None) -> Stats:
     if build is None:
         return _foreign_stats(Path(str(path)))
     info = build.info
-    rows = build.manifest(["part", "split", "reason", "label", "width", "height"])
+    rows = build.manifest(["part", "split", "reason", "label", "width", "height", "edit", "original_label"])
     kept = rows.loc[rows["reason"].isna(), ["label", "width", "height"]]
     funnels, copies = _funnels(rows, info), _copies(build, rows)
     return Stats(
@@ -97,6 +99,7 @@ def stats(path: Dataset = None) -> Stats:
         sets=info.sets,
         leaks=_leaks(copies),
         conflicts=_conflicts(copies),
+        edits=_edits(rows, info),
         left_out=info.left_out,
         unguarded=info.unguarded,
         notes=info.notes,
@@ -126,6 +129,7 @@ def _foreign_stats(root: Path) -> Stats:
         ],
         leaks={},
         conflicts=[],
+        edits={},
         left_out=[],
         unguarded=[],
         notes=[f"Sizes are those of {len(sizes):,} images, evenly spread."] if step > 1 else [],
@@ -187,10 +191,17 @@ def _funnels(rows: pd.DataFrame, info: BuildInfo) -> list[Funnel]:
     return funnels
 
 
+def _edits(rows: pd.DataFrame, info: BuildInfo) -> dict[str, dict[str, int]]:
+    edited = rows[rows["edit"].notna()]
+    names = [part.set if part.benchmark else part.source for part in info.parts]
+    groups = edited.groupby(np.array(names)[edited["part"].to_numpy(int)], sort=False)
+    return {str(name): edit_counts(group) for name, group in groups}
+
+
 def _copies(build: Build, rows: pd.DataFrame) -> pd.DataFrame:
-    """List each leak and duplicate, with the columns of the row that it repeats as `other_…`."""
+    """List each copy, with the columns of the row that it repeats as `other_…`."""
     columns = ["id", "source", "set", "split", "reason", "label", "match"]
-    copied = rows["reason"].isin(["leak", "duplicate"])
+    copied = rows["reason"].isin(COPY_REASONS)
     if not copied.any():
         return pd.DataFrame(columns=[*columns, *(f"other_{column}" for column in columns)], dtype="str")
     rows = build.manifest(columns)
@@ -207,7 +218,9 @@ def _leaks(copies: pd.DataFrame) -> dict[str, dict[str, int]]:
 
 
 def _conflicts(copies: pd.DataFrame) -> list[Conflict]:
-    pairs = copies.loc[copies["label"] != copies["other_label"], list(Conflict.__struct_fields__)].dropna()
+    is_mirrored = (copies["other_match"] == copies["id"]) & (copies["id"] > copies["other_id"])
+    differs = (copies["label"] != copies["other_label"]) & (copies["reason"] != "near_copy")
+    pairs = copies.loc[differs & ~is_mirrored, list(Conflict.__struct_fields__)].dropna()
     conflicts = (Conflict(*pair) for pair in pairs.itertuples(index=False))
     return [found for found in conflicts if found.label.casefold() != found.other_label.casefold()]
 

@@ -18,7 +18,9 @@ from stcurate.review.check.findings import Example, Finding, finding
 from stcurate.store import files
 from stcurate.store.builds import Build, open_build
 from stcurate.store.comparable import changed_settings, flattened, outline_hashes
+from stcurate.store.edits import EDITED_SUFFIX
 from stcurate.store.lmdbs import Reader
+from stcurate.store.sample_table import edit_counts
 
 FORMAT = 1
 _LOCKED_TABLES = ("rules", "split", "select", "crop", "match")
@@ -35,6 +37,7 @@ _ZLIB_FASTEST = b"\x40"  # the second byte of a zlib stream is below this at the
 class LockedSet(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     samples: int
     dropped: dict[str, int] = {}
+    edits: dict[str, int] = {}  # how many samples edits have relabelled, dropped and kept
     ids: str = ""  # this and the last three do not depend on the order of the samples
     order: str = ""
     labels: str = ""
@@ -61,6 +64,7 @@ def lock(build: Build | Path | str | None = None, out: Path | str | None = None)
     if out is not None:
         files.refuse_foreign(Path(out), "a lock", _looks_like_lock, "Choose another --out.")
     columns = ["id", "split", "set", "reason", "index", "label", "polygon", "width", "height", "digest"]
+    columns += ["edit", "original_label"]
     groups = build.manifest(columns).groupby(["split", "set"], observed=True)
     sets = {
         f"{split}/{name}": _locked(rows, build.folder / f"lmdb/{split}/{name}")
@@ -81,9 +85,11 @@ def _looks_like_lock(head: bytes) -> bool:
 
 def _locked(rows: pd.DataFrame, folder: Path) -> LockedSet:
     dropped = {str(reason): n for reason, n in sorted(rows["reason"].value_counts().items()) if n}
+    edits = edit_counts(rows)
+    edits.pop("confirmed", None)  # they change nothing
     rows = rows[rows["reason"].isna()].sort_values("index")
     if rows.empty:
-        return LockedSet(samples=0, dropped=dropped)
+        return LockedSet(samples=0, dropped=dropped, edits=edits)
     ids, labels = (
         hashing.hash_each(pa.array(rows[column].fillna("")).cast(pa.large_binary()).to_pylist())
         for column in ("id", "label")
@@ -98,6 +104,7 @@ def _locked(rows: pd.DataFrame, folder: Path) -> LockedSet:
     return LockedSet(
         samples=len(rows),
         dropped=dropped,
+        edits=edits,
         ids=digest(ids[by_id]),
         order=digest(ids),
         labels=digest(labels[by_id]),
@@ -173,9 +180,12 @@ def _differences(locked: Lock, built: Lock) -> Iterator[tuple[str, list[str]]]:
         if old and new:
             if how := list(_set_differences(old, new)):
                 yield name, how
+        elif old and name + EDITED_SUFFIX in built.sets:
+            edited = built.sets[name + EDITED_SUFFIX]
+            yield name, [f"edited, and now {name}{EDITED_SUFFIX}", *_set_differences(old, edited)]
         elif old:
             yield name, [f"gone; the lock has {old.samples:,} samples"]
-        elif new:
+        elif new and name.removesuffix(EDITED_SUFFIX) not in locked.sets.keys() - built.sets.keys():
             yield name, [f"new, with {new.samples:,} samples"]
 
 
@@ -186,10 +196,13 @@ def _set_differences(old: LockedSet, new: LockedSet) -> Iterator[str]:
         yield "as many samples, but not the same ones"
     elif old.order != new.order:
         yield "the same samples are in another order"
-    for reason in sorted(old.dropped | new.dropped):
-        before, after = old.dropped.get(reason, 0), new.dropped.get(reason, 0)
-        if before != after:
-            yield f"{after:,} dropped as {reason}, and {before:,} in the lock"
+    for wording, was, now in (
+        ("dropped as {}", old.dropped, new.dropped),
+        ("{} by edits", old.edits, new.edits),
+    ):
+        for name in sorted(was | now):
+            if was.get(name) != now.get(name):
+                yield f"{now.get(name, 0):,} {wording.format(name)}, and {was.get(name, 0):,} in the lock"
     if old.ids == new.ids:
         yield from (how for name, how in _FIELD_CHANGES.items() if getattr(old, name) != getattr(new, name))
     elif old.samples and new.samples:

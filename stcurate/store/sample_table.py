@@ -17,6 +17,7 @@ from stcurate.store.lmdbs import Reader
 from stcurate.store.sets import StoredSet
 
 Dataset = Build | Path | str | None
+EDIT_OUTCOMES = ("relabelled", "confirmed", "dropped", "kept")
 _CHUNK = 1 << 16
 
 
@@ -95,23 +96,36 @@ def true_rows(mask: Any) -> np.typing.NDArray[np.intp]:
 
 def foreign_table(sets: Sequence[StoredSet]) -> pa.Table:
     """Read the labels of LMDBs with no manifest. An id is the set and the index, as in `train/signs#12`."""
-    text = pa.string()
-    fields = {"id": text, "split": text, "set": text, "index": pa.int64(), "label": text}
-    chunks = [pa.schema(fields).empty_table()]
+    chunks = [foreign_rows(StoredSet(None, "", Path()), 1, pa.array([], pa.string()))]
     with progress.bar("Reading labels", None, "labels") as advance:
         for stored in sets:
             with Reader(stored.path) as reader:
                 count = reader.usable_count()
                 for start in range(1, count + 1, _CHUNK):
                     raw = reader.raw_labels(start, min(start + _CHUNK, count + 1))
-                    index = pa.array(np.arange(start, start + len(raw)), pa.int64())
-                    columns = [
-                        pc.binary_join_element_wise(stored.title, index.cast(text), "#"),
-                        pa.repeat(pa.scalar(stored.split, text), len(raw)),
-                        pa.repeat(stored.name, len(raw)),
-                        index,
-                        pa.array([x if x is None else x.decode(errors="replace") for x in raw], text),
-                    ]
-                    chunks.append(pa.table(columns, names=list(fields)))
+                    labels = [label if label is None else label.decode(errors="replace") for label in raw]
+                    chunks.append(foreign_rows(stored, start, pa.array(labels, pa.string())))
                     advance(len(raw))
     return pa.concat_tables(chunks)
+
+
+def foreign_rows(stored: StoredSet, start: int, labels: pa.Array | pa.ChunkedArray) -> pa.Table:
+    """Make the rows of a run of samples of one such LMDB, from the index `start`."""
+    index = pa.array(np.arange(start, start + len(labels)), pa.int64())
+    return pa.table(
+        {
+            "id": pc.binary_join_element_wise(stored.title, index.cast(pa.string()), "#"),
+            "split": pa.repeat(pa.scalar(stored.split, pa.string()), len(labels)),
+            "set": pa.repeat(stored.name, len(labels)),
+            "index": index,
+            "label": labels,
+        }
+    )
+
+
+def edit_counts(rows: pd.DataFrame) -> dict[str, int]:
+    """Count rows by what their edit does. A `keep` with a label counts as kept."""
+    edits = rows["edit"]
+    is_relabel, has_changed = edits.isin(["relabel"]), rows["original_label"].notna()
+    hits = is_relabel & has_changed, is_relabel & ~has_changed, edits.isin(["drop"]), edits.isin(["keep"])
+    return {outcome: int(hit.sum()) for outcome, hit in zip(EDIT_OUTCOMES, hits, strict=True) if hit.any()}

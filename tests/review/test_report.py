@@ -1,6 +1,10 @@
 import re
 
+import pytest
+from selenium.webdriver.common.by import By
+
 import stcurate
+from review.browsing import past_the_edge, shown_on
 from review.data import HOSTILE, own_data, samples, texts, write_lmdb
 from stcurate.report import pictures
 
@@ -24,16 +28,21 @@ def test_the_report_shows_the_build_offline(chromium, drawn_build):
     assert not chromium.get_log("browser")
 
 
-def test_the_report_fits_a_phone(chromium, drawn_build):
-    chromium.execute_cdp_cmd(
-        "Emulation.setDeviceMetricsOverride",
-        {"width": 400, "height": 800, "deviceScaleFactor": 1, "mobile": False},
-    )
-    try:
+@pytest.mark.parametrize("medium", ["phone", "print"])
+def test_every_figure_is_in_sight_on_a_phone_and_on_paper(chromium, drawn_build, medium):
+    with shown_on(chromium, medium):
         chromium.get((drawn_build.path / "report.html").as_uri())
-        assert chromium.execute_script("return document.documentElement.scrollWidth") <= 400
-    finally:
-        chromium.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+        assert not past_the_edge(chromium, "td, th, figure, h1, h3, code")
+        assert "2,000 → 1,794" in chromium.find_element(By.CLASS_NAME, "funnel").text
+
+
+def test_the_report_says_what_it_holds_and_how_much_it_shows(chromium, real_build, hostile_build):
+    chromium.get((real_build.path / "report.html").as_uri())
+    sources = {part.source for part in real_build.info.parts if not part.benchmark}
+    assert texts(chromium, "h1 + p")[0].startswith(f"{len(sources)} sources: svt, iiit5k")
+    assert f"12 of {real_build.info.counts['leak']} shown" in texts(chromium, "#leaks ~ h3")[0]
+    chromium.get((hostile_build.path / "report.html").as_uri())
+    assert texts(chromium, "h1") == ["signs, scenes"]
 
 
 def test_labels_stay_text_and_a_leak_stands_beside_its_original(chromium, hostile_build):

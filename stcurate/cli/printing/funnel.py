@@ -9,6 +9,7 @@ from stcurate.cli.printing.summary import print_remarks, print_total
 from stcurate.cli.printing.terminal import heading, print_table, print_wrapped
 from stcurate.report.stats import Funnel, Stats
 from stcurate.store.manifest import REASONS, SPLITS
+from stcurate.store.sample_table import EDIT_OUTCOMES
 
 MAX_CONFLICTS_LISTED = 5
 MAX_CHARACTERS_LISTED = 300
@@ -35,9 +36,13 @@ def print_funnel(stats: Stats) -> None:
     if stats.conflicts:
         heading(f"Label conflicts: the same pixels under two labels ({len(stats.conflicts):,})")
         listed = map(astuple, stats.conflicts[:MAX_CONFLICTS_LISTED])
-        print_table(["dropped", "label", "kept", "label"], listed, left=4)
+        print_table(["dropped", "label", "its copy", "label"], listed, left=4)
         if len(stats.conflicts) > MAX_CONFLICTS_LISTED:
             print("`stcurate stats --json` lists them all.")
+    if stats.edits:
+        heading("Edits")
+        outcomes = [name for name in EDIT_OUTCOMES if any(name in counts for counts in stats.edits.values())]
+        print_table(["source", *outcomes], ([name, *map(n.get, outcomes)] for name, n in stats.edits.items()))
     releases = ((funnel.release, funnel.source) for funnel in (*stats.sources, *stats.benchmarks))
     print_remarks(releases, stats.left_out, stats.unguarded, stats.notes)
     print_total(stats.counts)

@@ -23,6 +23,7 @@ from stcurate.store.builds import Build
 from stcurate.store.lmdbs import DATA_FILE
 from stcurate.store.sample_table import Dataset, as_build
 from stcurate.store.sets import find_sets, walk
+from stcurate.store.where import Where, parse_where
 
 _BROKEN = ("lmdb_unreadable", "count_missing", "count_invalid", "count_wrong")
 
@@ -32,6 +33,7 @@ def check(
     *,
     against: Path | str | Sequence[Path | str] = (),
     lock: Path | str | None = None,
+    where: str | None = None,
     labels: bool = False,
     weights: Path | str | None = None,
     workers: int | None = None,
@@ -39,13 +41,14 @@ def check(
     """Look for broken records, bad images and labels, duplicates and leaks.
 
     `against` names further test sets, `lock` a file that the build must agree with, and `labels` has a
-    pretrained recogniser read every crop.
+    pretrained recogniser read every crop. With `where`, only the samples that meet it are reported on.
     """
     build = as_build(path)
     root = build.folder if build else Path(str(path))
     against = [against] if isinstance(against, Path | str) else against
     if lock is not None and build is None:
         raise StcurateError(f"{root}: only a build has a lock. Make one with: stcurate build --from {root}")
+    condition = None if where is None else parse_where(where)
     locked = None if lock is None else read_lock(Path(lock))
     if weights is not None and not labels:
         raise StcurateError("--weights names the recogniser of --labels. Add --labels.")
@@ -53,7 +56,7 @@ def check(
         find_recogniser(weights)  # before the long part, as it may be missing
 
     with start_engine(workers) as engine, ExitStack() as stack:
-        inspections = _inspections_of(build) if build else _foreign_inspections(root)
+        inspections = _inspections_of(build, condition) if build else _foreign_inspections(root, condition)
         guards = []
         if against:
             scratch = stack.enter_context(TemporaryDirectory(prefix="stcurate-", ignore_cleanup_errors=True))
@@ -65,12 +68,16 @@ def check(
             found.fault for inspection in inspections for found in inspection.findings
         ):
             assert build is not None
-            inspections, searched_by_build = _inspections_of(build), False
+            inspections, searched_by_build = _inspections_of(build, condition), False
             _examine(inspections, guards, engine, search=True)
 
+    if condition and not any(each.selected_count or each.findings for each in inspections):
+        raise StcurateError(f"No stored sample meets --where {where!r}, so there is nothing to check.")
     findings = list(_unlisted(build)) if build else []
     findings += (found for inspection in inspections for found in inspection.findings)
     scope = list(_describe_search(inspections, guards, searched_by_build))
+    if condition:
+        scope.append(f"Only the samples with {where} are reported on.")
     for inspection in inspections if labels else ():
         if not inspection.labelled or inspection.has(*_BROKEN):
             scope.append(f"{inspection.title}: not read by the recogniser, as it is unlabeled or broken.")
@@ -89,7 +96,7 @@ def check(
     return Check(
         path=root,
         passed=not faults,
-        sets=[CheckedSet(*inspection.stored, inspection.count) for inspection in inspections],
+        sets=[CheckedSet(*inspection.stored, inspection.selected_count) for inspection in inspections],
         scope=scope,
         faults=faults,
         notes=[found for found in findings if not found.fault],
@@ -106,8 +113,9 @@ def _dispute(inspection: Inspection, disputed: list[Disagreement]) -> Finding:
     return finding("label_disputed", inspection.title, examples, len(disputed))
 
 
-def _inspections_of(build: Build) -> list[Inspection]:
-    rows = build.manifest(["id", "split", "set", "index", "label", "digest"])
+def _inspections_of(build: Build, where: Where | None) -> list[Inspection]:
+    columns = {"id", "split", "set", "index", "label", "digest", "edit", *(where.columns if where else ())}
+    rows = build.manifest(sorted(columns))
     rows = rows[rows["index"].notna()]
     benchmarks = {part.set for part in build.info.parts if part.benchmark}
     inspections = []
@@ -116,12 +124,15 @@ def _inspections_of(build: Build) -> list[Inspection]:
         rank = BENCHMARK if stored.split == "test" and stored.name in benchmarks else RANKS[str(stored.split)]
         if not own["index"].is_monotonic_increasing:
             own = own.sort_values("index")
-        inspections.append(Inspection(stored, rank, own))
+        inspections.append(Inspection(stored, rank, own, where))
     return inspections
 
 
-def _foreign_inspections(root: Path) -> list[Inspection]:
-    return [Inspection(s, BENCHMARK if s.split == "test" else RANKS[s.used_as]) for s in find_sets(root)]
+def _foreign_inspections(root: Path, where: Where | None) -> list[Inspection]:
+    return [
+        Inspection(s, BENCHMARK if s.split == "test" else RANKS[s.used_as], where=where)
+        for s in find_sets(root)
+    ]
 
 
 def _was_matched(build: Build) -> bool:

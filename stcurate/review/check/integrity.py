@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -18,10 +19,11 @@ from stcurate.images import Pixels
 from stcurate.limits import MAX_EXAMPLES
 from stcurate.matching.samples import RANKS
 from stcurate.review.check.findings import COPIES, LONG_LABEL, Example, Finding, finding
-from stcurate.review.check.scan import Flaw, Span, scan
+from stcurate.review.check.scan import Span, scan
 from stcurate.store.lmdbs import COUNT_KEY, Reader, image_key, label_key
-from stcurate.store.sample_table import true_rows
+from stcurate.store.sample_table import foreign_rows, true_rows
 from stcurate.store.sets import StoredSet
+from stcurate.store.where import Where
 
 Positions = NDArray[np.intp]
 
@@ -42,7 +44,8 @@ class Inspection:
     stored: StoredSet
     rank: int  # how protected it is, as `matching` counts
     rows: pd.DataFrame | None = None  # in a build, its rows of the manifest
-    selected: NDArray[np.bool_] | None = None  # the samples that --where chose; None for all
+    where: Where | None = None
+    selected: NDArray[np.bool_] | None = None  # the samples that meet `where`; None for all
     count: int = 0
     findings: list[Finding] = field(default_factory=list)
     labels: Any = None
@@ -56,6 +59,10 @@ class Inspection:
     @property
     def labelled(self) -> bool:
         return self.stored.split != "unlabeled" and self.labels.null_count < len(self.labels)
+
+    @property
+    def selected_count(self) -> int:
+        return self.count if self.selected is None else int(self.selected.sum())
 
     def has(self, *kinds: str) -> bool:
         return any(found.kind in kinds for found in self.findings)
@@ -129,7 +136,7 @@ def _check_count(inspection: Inspection, reader: Reader) -> None:
 
 
 def check_records(inspections: Sequence[Inspection], engine: Engine, fingerprints: Pixels | None) -> None:
-    """Decode every record. `fingerprints`, where given, is filled for all the LMDBs end to end."""
+    """Decode every record. `fingerprints`, if given, is filled for all the LMDBs end to end."""
     total = sum(inspection.count for inspection in inspections)
     step = int(np.clip(total // (4 * engine.workers), _SPAN // 16, _SPAN))
     spans = [_spans(inspection, step, fingerprints is not None) for inspection in inspections]
@@ -138,18 +145,22 @@ def check_records(inspections: Sequence[Inspection], engine: Engine, fingerprint
         for inspection, own in zip(inspections, spans, strict=True):
             inspection.digests = np.zeros(inspection.count, np.uint64)
             inspection.sizes = np.zeros((inspection.count, 2), np.int32)
-            labels, flaws = [], _Flaws()
+            labels = []
+            flaws: dict[str, dict[int, str]] = {}
             for span, scanned in zip(own, results, strict=False):
                 at = slice(span.start - 1, span.stop - 1)
                 inspection.digests[at], inspection.sizes[at] = scanned.digests, scanned.sizes
                 labels.append(pa.array(scanned.labels, pa.large_string()))
-                flaws.add(scanned.flaws)
+                for kind, index, detail in scanned.flaws:
+                    flaws.setdefault(kind, {})[index] = detail
                 if fingerprints is not None:
                     fingerprints[done : done + len(scanned.fingerprints)] = scanned.fingerprints
                 done += len(scanned.labels)
                 advance(len(scanned.labels))
             inspection.labels = pa.chunked_array(labels, pa.large_string())
-            flaws.report(inspection)
+            if inspection.where:
+                _select(inspection, inspection.where)
+            _report_flaws(inspection, flaws)
             if inspection.has("lmdb_unreadable"):  # what could not be read is not missing
                 continue
             _check_labels(inspection)
@@ -163,23 +174,32 @@ def _spans(inspection: Inspection, step: int, with_fingerprints: bool) -> list[S
     return [Span(path, start, min(start + step, end), with_fingerprints) for start in range(1, end, step)]
 
 
-class _Flaws:
-    """A count of each kind, and its first examples."""
+def _select(inspection: Inspection, where: Where) -> None:
+    """Mark the samples that meet a condition. Without a manifest, it can ask for what the scan found."""
+    if inspection.rows is not None:
+        mask = where.mask(inspection.rows)[: inspection.count]
+        # Samples that the manifest lacks stay chosen, so that their faults are told.
+        inspection.selected = np.pad(mask, (0, inspection.count - len(mask)), constant_values=True)
+    else:
+        table = foreign_rows(inspection.stored, 1, inspection.labels)
+        for side, pixels in zip(("width", "height"), inspection.sizes.T, strict=True):
+            table = table.append_column(side, pa.array(pixels))
+        inspection.selected = where.mask(table)
 
-    def __init__(self) -> None:
-        self.counts: dict[str, int] = {}
-        self.examples: dict[str, list[Example]] = {}
 
-    def add(self, flaws: Sequence[Flaw]) -> None:
-        for kind, index, detail in flaws:
-            self.counts[kind] = self.counts.get(kind, 0) + 1
-            if self.counts[kind] <= MAX_EXAMPLES:
-                key = label_key(index) if kind.startswith("label") else image_key(index)
-                self.examples.setdefault(kind, []).append(Example(key.decode(), detail, index))
+def _report_flaws(inspection: Inspection, details: dict[str, dict[int, str]]) -> None:
+    """Turn the flaws that the scan found, by kind and then by index, into findings."""
 
-    def report(self, inspection: Inspection) -> None:
-        for kind, count in self.counts.items():
-            inspection.add(kind, count, self.examples[kind])
+    def example(kind: str, at: int) -> Example:
+        key = label_key(at + 1) if kind.startswith("label") else image_key(at + 1)
+        return Example(key.decode(), details[kind][at + 1], at + 1)
+
+    for kind, by_index in details.items():
+        positions = np.fromiter(by_index, np.intp) - 1
+        if kind == "lmdb_unreadable":  # whatever was chosen, since the rest of its span was not read
+            inspection.add(kind, len(positions), (example(kind, at) for at in positions.tolist()))
+        else:
+            inspection.add_samples(kind, positions, partial(example, kind))
 
 
 def _check_labels(inspection: Inspection) -> None:

@@ -41,6 +41,7 @@ def _copies(browser: Browser, reason: str) -> Rows:
 
 def _conflicts(browser: Browser) -> Rows:
     is_copy = pc.is_in(browser.table["reason"], pa.array(COPY_REASONS))
+    is_copy = pc.and_(is_copy, pc.not_equal(browser.table["reason"], "near_copy"))  # it may show other text
     rows = np.flatnonzero(_as_flags(is_copy) & (browser.partners >= 0))
     unresolved = _as_flags(pc.equal(browser.table["reason"], "label_conflict"))[rows]
     differs = _as_flags(pc.not_equal(*map(pc.utf8_lower, _of_pairs(browser, "label", rows))))

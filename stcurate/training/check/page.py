@@ -1,5 +1,6 @@
 """train-check's page: one file that works offline, with the suspects' pictures."""
 
+import shlex
 from base64 import b64encode
 from collections.abc import Sequence
 from pathlib import Path
@@ -36,11 +37,15 @@ def write(result: TrainCheck, sets: Sequence[StoredSet]) -> None:
         image.thumbnail((400, 64))
         return b64encode(images.encode_jpeg(np.asarray(image), 85)).decode()
 
+    def command(name: str, *options: str) -> str:
+        return shlex.join(["stcurate", name, str(result.path), *options])
+
     curve = charts.svg({"Loss per character": result.loss})
     html = render(
         "training/check/page.html",
         result=result,
         picture=picture,
+        command=command,
         curve=curve,
         bars=verdicts,
         frames=filters.CTC_FRAMES,

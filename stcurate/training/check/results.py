@@ -28,6 +28,7 @@ class TrainCheck(msgspec.Struct, kw_only=True):
     suspects: list[Suspect]
     loss: dict[str, list[tuple[int, float]]]  # step and loss per character, for each phase
     report: Path
+    review: str | None = None  # the `view` command that opens the suspects, if there are any
 
     @property
     def ok(self) -> bool:
