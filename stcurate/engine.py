@@ -33,7 +33,7 @@ class Engine(Protocol):
     def map(
         self, function: Callable[[Task], Result], tasks: Iterable[Task], *, gpu: bool = False
     ) -> Iterator[Result]:
-        """Yield results in the order of the tasks. On a cluster, `gpu` asks for one for each task."""
+        """Yield results in the order of the tasks. On a cluster, `gpu` runs each beside a GPU."""
 
 
 def in_order(

@@ -1,5 +1,6 @@
 """`--engine ray`, in a network namespace that has only loopback."""
 
+import json
 import os
 import subprocess
 import sys
@@ -57,3 +58,27 @@ def test_with_no_cluster_one_is_started(build, raw, out, tmp_path):
     done = isolated(sys.executable, "-m", "stcurate", "build", *options)
     assert "one is started on this machine" in done.stderr
     assert read_sets(tmp_path / "ray") == read_sets(out)
+
+
+def test_the_cluster_that_is_started_runs_no_api_server():
+    """That is the process which would ask the clouds' metadata addresses."""
+    script = """
+import psutil
+from stcurate.ray_engine import start_ray_engine
+
+with start_ray_engine(1) as engine:
+    print(*(" ".join(process.cmdline()[:3]) for process in psutil.Process().children(recursive=True)))
+"""
+    done = isolated(sys.executable, "-c", script)
+    assert "gcs_server" in done.stdout, done.stderr
+    assert "dashboard/dashboard.py" not in done.stdout
+
+
+def test_a_process_keeps_one_gpu_and_is_replaced_when_it_dies(tmp_path):
+    done = isolated(sys.executable, Path(__file__).with_name("two_gpus.py"), tmp_path / "died")
+    assert done.returncode == 0, done.stderr
+    results = json.loads(done.stdout.splitlines()[-1])
+    assert [number for number, _, _ in results] == list(range(40))
+    assert {gpu for _, _, gpu in results} == {"0", "1"}
+    assert len({process for _, process, _ in results}) == len({(p, gpu) for _, p, gpu in results}) <= 3
+    assert (tmp_path / "died").exists()

@@ -12,6 +12,8 @@ os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # loopback
 
 from ray.cluster_utils import Cluster
 
+from stcurate.ray_engine import without_api_server
+
 
 def is_cutting(worker):
     try:
@@ -27,7 +29,8 @@ quick = {
     "health_check_failure_threshold": 4,
 }
 small = {"num_cpus": 1, "object_store_memory": 100 << 20}
-cluster = Cluster(True, head_node_args={"include_dashboard": False, "_system_config": quick, **small})
+with without_api_server():
+    cluster = Cluster(True, head_node_args={"include_dashboard": False, "_system_config": quick, **small})
 node = cluster.add_node(**small)
 raylet = psutil.Process(node.all_processes["raylet"][0].process.pid)
 command = [sys.executable, "-m", "stcurate", "build", "--recipe", "real-l", "--available", "--engine", "ray"]
