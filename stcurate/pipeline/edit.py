@@ -97,7 +97,7 @@ def _refuse_unknown_ids(
                 "Copy the id from `stcurate view` or the manifest, or delete the line.",
             )
     sources = sorted({sample_id.partition("/")[0] for sample_id in unknown})
-    return [f"{len(unknown):,} edits were not applied, as their data is not read here: {', '.join(sources)}."]
+    return [f"Edits not applied, as their data is not read here: {len(unknown):,} ({', '.join(sources)})."]
 
 
 def _sources_read_whole(rows: pd.DataFrame, parts: Sequence[Part]) -> set[str]:
@@ -173,7 +173,7 @@ def apply_edits(
     if len(outcomes):
         sample_id, reason = outcomes.iloc[0]
         edits.notes.append(
-            f"{len(outcomes):,} samples that edits relabel or keep are dropped all the same, "
+            f"Samples that an edit relabels or keeps, and that are dropped all the same: {len(outcomes):,}, "
             f"such as {sample_id} ({reason})."
         )
 

@@ -69,7 +69,7 @@ def test_a_new_label_meets_the_rules_and_moves_no_other_sample(build, out, edits
     mended, kept = long[long.image.isin(in_val)].index[0], long[~long.image.isin(in_val)].index[0]
     spoilt = first(before, "split == 'val' and reason.isna()")
     options = edits((mended, "relabel", "short"), (kept, "keep"), (spoilt, "relabel", "far too long"))
-    assert f"dropped all the same, such as {spoilt}" in build("--set", "rules.max_length=6", *options).out
+    assert f"such as {spoilt} (too_long)" in build("--set", "rules.max_length=6", *options).out
 
     after = table(out)
     assert changed(before, after) == {mended, kept, spoilt}
@@ -126,7 +126,7 @@ def test_an_edit_that_no_longer_fits_stops_the_build(build, out, edits):
 
 def test_edits_of_data_that_is_not_built_are_counted(build, edits):
     options = edits(("iiit5k/train/1.png", "drop"), ("ic13/word_1.png@ic13-857", "drop"))
-    assert "2 edits were not applied" in build(*options).out
+    assert "not read here: 2 (ic13, iiit5k)" in build(*options).out
 
 
 def test_a_recipe_names_its_edits_beside_itself(build, out, edits, tmp_path):
