@@ -15,7 +15,7 @@ import time
 from http.client import HTTPConnection
 from pathlib import Path
 from random import Random
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import numpy as np
 
@@ -109,17 +109,18 @@ def time_viewer(path):
             connection.request("GET", target)
             return connection.getresponse().read()
 
-        for target in (
-            "/",
-            f"/?page={seen.pages - 1}",
-            "/?label=^[0-9]%2B$",
-            "/?label=(?i)ab.*c",
-            "/sample/5000",
+        first = f"/?{urlsplit(seen.url).query}"
+        for query in (
+            "",
+            f"&page={seen.pages - 1}",
+            "&search=abc",
+            "&where=len(label)>8",
+            f"&id={quote(seen.samples[9].id)}",
         ):
             start = time.perf_counter()
-            for picture in re.findall('src="(/[^"]+)"', get(target).decode()):
+            for picture in re.findall('src="(/[^"]+)"', get(first + query).decode()):
                 get(picture)
-            print(f"{f'  {target}, with its crops':<44}{time.perf_counter() - start:7.2f} s")
+            print(f"{f'  /?{query[1:25]}, with its crops':<44}{time.perf_counter() - start:7.2f} s")
 
 
 def time_report(folder):
