@@ -40,6 +40,7 @@ _HOMES = {
     "import_edits": "exporting.corrections",
     "lock": "review.lock",
     "open_build": "store.builds",
+    "predict": "inference.predicting",
     "recipes": "fetching.status",
     "sources": "fetching.status",
     "stats": "report.stats",
@@ -65,6 +66,7 @@ if TYPE_CHECKING:
     from stcurate.inference.loading import load as load
     from stcurate.inference.model import Model as Model
     from stcurate.inference.model import Reading as Reading
+    from stcurate.inference.predicting import predict as predict
     from stcurate.pipeline.build import build as build
     from stcurate.pipeline.demo import demo as demo
     from stcurate.report.stats import Stats as Stats

@@ -8,7 +8,7 @@ import sys
 import typer
 
 from stcurate import __version__, progress
-from stcurate.cli import building, evaluating, exporting, review, sources, training
+from stcurate.cli import building, evaluating, exporting, predicting, review, sources, training
 from stcurate.cli.help import PlainHelp
 from stcurate.errors import StcurateError
 
@@ -20,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for module in (building, sources, review, exporting, training, evaluating):
+for module in (building, sources, review, exporting, training, predicting, evaluating):
     for command in module.commands.registered_commands:
         command.cls = PlainHelp
     app.add_typer(module.commands)

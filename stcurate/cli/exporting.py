@@ -15,7 +15,7 @@ commands = typer.Typer()
 
 _LAYOUTS = (
     "str-fewer-labels, deep-text-recognition-benchmark, parseq, mmocr, paddleocr, openocr, doctr, "
-    "easyocr, label-studio, folder, spreadsheet or parquet."
+    "easyocr, label-studio, folder, spreadsheet or parquet. With a run in place of DATA: onnx."
 )
 
 
@@ -31,10 +31,16 @@ def export(
     ] = None,
     json: Json = False,
 ) -> None:
-    """Hand a build to another trainer, in the layout that it expects."""
+    """Hand a build to another trainer, in the layout that it expects, or write a model as ONNX."""
     result = stcurate.export(build, layout=layout, out=out, copy=copy, where=where, predictions=predictions)
     if json:
         print_json(result)
+        return
+    if result.layout == "onnx":
+        print(printable(f"Exported the model to {out}. In onnxruntime it gives what it gives in torch."))
+        heading("To use it")
+        for line in result.usage:
+            print(printable(line))
         return
     print_table(
         ["split", "set", "path", "samples", ""],

@@ -21,10 +21,17 @@ EXAMPLES = {
         "stcurate view data/builds/mine --search sale",
         "stcurate view data/builds/mine --queue leaks --edits edits.tsv",
     ),
-    "export": ("stcurate export data/builds/mine --layout parseq --out parseq-data",),
+    "export": (
+        "stcurate export data/builds/mine --layout parseq --out parseq-data",
+        "stcurate export data/runs/mine-finetune --layout onnx --out my-model",
+    ),
     "import-edits": ("stcurate import-edits project.json --edits edits.tsv",),
     "train-check": ("stcurate train-check data/builds/mine",),
     "train": ("stcurate train data/builds/real-l --preset trba-aug --set steps=20000",),
+    "predict": (
+        "stcurate predict pretrained crop.jpg crops/",
+        "stcurate predict data/runs/mine data/builds/mine --where \"split == 'val'\" --out read.jsonl",
+    ),
     "eval": ("stcurate eval data/runs/real-l-trba-aug", "stcurate eval theirs.tsv data/builds/real-l"),
     "compare": ("stcurate compare pretrained data/runs/mine-finetune data/builds/mine",),
 }

@@ -2,9 +2,7 @@
 
 import os
 import re
-import shutil
-from collections.abc import Container, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Container, Sequence
 from itertools import chain, count
 from pathlib import Path, PurePath
 
@@ -14,9 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from stcurate import progress
-from stcurate.errors import StcurateError, unknown
+from stcurate.errors import StcurateError, needs_extra, unknown
 from stcurate.exporting.job import Exported, ExportedSet, Job, Member
 from stcurate.exporting.layouts import LAYOUTS, SHORT_NAMES, Layout
+from stcurate.exporting.staging import refuse_taken, staged
 from stcurate.inputs.names import safe, typed
 from stcurate.store import files, manifest
 from stcurate.store.builds import Build
@@ -26,8 +25,6 @@ from stcurate.store.set_rows import rows_of_sets
 from stcurate.store.sets import EXPORT_FILE, EXPORT_SAMPLES_FILE, StoredSet, find_sets, has_labels
 from stcurate.store.splits import SPLIT_OF_WORD, assigned_split, path_text, stated_split
 from stcurate.store.where import parse_where
-
-_STAGING = ".stcurate-export"
 
 
 def export(
@@ -42,11 +39,17 @@ def export(
     """Write a build, or anyone's LMDBs, as a trainer expects them.
 
     With `copy`, no file is linked. `where` chooses the samples, and `predictions` is a file of readings to
-    fill Label Studio's tasks with.
+    fill Label Studio's tasks with. The layout `onnx` takes a run or a checkpoint in place of a build.
     """
     layout = SHORT_NAMES.get(layout.lower(), layout.lower())
+    if layout == "onnx":
+        if where or predictions:
+            raise StcurateError("--layout onnx exports a model. Leave out --where and --predictions.")
+        with needs_extra("torch", "--layout onnx"):
+            from stcurate.exporting.onnx_model import export_onnx
+        return export_onnx(build.folder if isinstance(build, Build) else build, Path(os.path.abspath(out)))
     if layout not in LAYOUTS:
-        raise unknown("layout", layout, LAYOUTS, "--layout")
+        raise unknown("layout", layout, [*LAYOUTS, "onnx"], "--layout")
     if predictions is not None and layout != "label-studio":
         raise StcurateError("--predictions fills in Label Studio's tasks. Add --layout label-studio.")
     ours, out = as_build(build), Path(os.path.abspath(out))
@@ -55,15 +58,15 @@ def export(
     if out.resolve().is_relative_to((ours.folder / "lmdb" if ours else Path(str(build))).resolve()):
         raise StcurateError(f"{out} lies among the LMDBs that are exported. Choose another --out.")
     places = [member.set.path for member in members]
-    _refuse_taken(out, [EXPORT_FILE, *places])
+    refuse_taken(out, [EXPORT_FILE, *places])
 
     total = sum(stored.samples for stored in result.sets)
-    with _staging(out) as staging, progress.bar("Exporting", total, "samples") as advance:
+    with staged(out) as stage, progress.bar("Exporting", total, "samples") as advance:
         job = Job(
             members=members,
             build=ours,
             out=out,
-            staging=staging,
+            staging=stage.folder,
             copy=copy,
             predictions=None if predictions is None else Path(predictions),
             advance=advance,
@@ -71,10 +74,7 @@ def export(
         )
         LAYOUTS[layout].write(job)
         _write_record(job)
-        _refuse_taken(out, [*places, *job.extras])
-        for name in [*places, *job.extras]:
-            (out / name).parent.mkdir(parents=True, exist_ok=True)
-            (staging / name).rename(out / name)
+        stage.publish([*places, *job.extras])
     return result
 
 
@@ -114,25 +114,6 @@ def _free_path(layout: Layout, split: str, name: str, taken: Container[str]) -> 
     return next(path for option in names if (path := layout.path(split, option)).lower() not in taken)
 
 
-@contextmanager
-def _staging(out: Path) -> Iterator[Path]:
-    """Yield a folder to write in, and leave nothing of it behind."""
-    fresh, staging = not out.exists(), out / _STAGING
-    try:
-        staging.mkdir(parents=True)
-    except FileExistsError:
-        raise StcurateError(
-            f"{staging}: another export is running, or was killed. Wait, or delete it."
-        ) from None
-    try:
-        yield staging
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
-        if fresh:
-            with suppress(OSError):  # it stays if anything is in it
-                out.rmdir()
-
-
 def _write_record(job: Job) -> None:
     """Write what was exported, and the samples' rows of the manifest, from which `--from` takes their ids."""
     result = job.result
@@ -150,12 +131,3 @@ def _write_record(job: Job) -> None:
     # An export gets passed on, so its record leaves out this machine's paths.
     parts = [msgspec.structs.replace(part, root="") for part in result.parts]
     files.write_json(job.file(EXPORT_FILE), msgspec.structs.replace(result, usage=[], notes=[], parts=parts))
-
-
-def _refuse_taken(out: Path, names: Iterable[str]) -> None:
-    for name in names:
-        in_the_way = (at for at in (out / name).parents if os.path.lexists(at) and not at.is_dir())
-        if taken := (out / name if os.path.lexists(out / name) else next(in_the_way, None)):
-            raise StcurateError(
-                f"{taken} exists, and an export replaces nothing. Move it, or choose another --out."
-            )

@@ -72,7 +72,7 @@ def normalise(batch: NDArray[np.uint8], config: Config) -> NDArray[np.float32]:
     if config["channels"] == "BGR":
         batch = batch[..., ::-1]
     values = np.ascontiguousarray(batch.transpose(0, 3, 1, 2), np.float32)
-    return (values / 255 - config["mean"]) / config["deviation"]
+    return np.asarray((values / 255 - config["mean"]) / config["deviation"], np.float32)
 
 
 def decode(best: Sequence[int], probabilities: Sequence[float], config: Config) -> tuple[str, float]:

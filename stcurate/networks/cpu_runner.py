@@ -4,7 +4,7 @@ import sys
 import threading
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,9 +27,10 @@ finally:
 
 __all__ = ["CpuRunner", "OpenVinoModel", "ops", "read_metadata", "read_onnx", "take_pixels"]
 
-OpenVinoModel = openvino.Model
+OpenVinoModel: TypeAlias = openvino.Model
 _PRECISIONS = {"float32": "f32", "bfloat16": "bf16", "float16": "f16"}
 _CORE = openvino.Core()
+_FIRST_CALL = threading.Lock()
 
 
 def read_onnx(path: Path, data: bytes | None = None) -> OpenVinoModel:
@@ -86,7 +87,13 @@ class CpuRunner:
 
     def __call__(self, *inputs: NDArray[Any]) -> tuple[NDArray[Any], ...]:
         """Return the model's outputs. They are overwritten by this thread's next call."""
-        if not hasattr(self._local, "request"):
+        if hasattr(self._local, "request"):
+            return self._infer(inputs)
+        # OpenVINO's bindings set themselves up in the first call, and deadlock if two threads do so.
+        with _FIRST_CALL:
             self._local.request = self._compiled.create_infer_request()
+            return self._infer(inputs)
+
+    def _infer(self, inputs: Sequence[NDArray[Any]]) -> tuple[NDArray[Any], ...]:
         arrays = [np.ascontiguousarray(array) for array in inputs]
         return tuple(self._local.request.infer(arrays, share_inputs=True, share_outputs=True).to_tuple())

@@ -133,7 +133,7 @@ class AttentionDecoder(nn.Module):
 
     def forward(self, features: Tensor, targets: Tensor | None) -> Tensor:
         keys = self.keys(features)
-        token = torch.full((len(features),), self.start, device=features.device)
+        token = torch.full((features.shape[0],), self.start, dtype=torch.long, device=features.device)
         zeros = torch.zeros_like(features[:, 0], dtype=torch.float32)
         state, logits = (zeros, zeros), []
         for step in range(self.steps if targets is None else targets.shape[1]):

@@ -44,7 +44,7 @@ class _Transformer(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         patches = self.patch_embed(images).flatten(2).transpose(1, 2)
-        tokens = torch.cat([self.cls_token.expand(len(images), -1, -1), patches], 1)
+        tokens = torch.cat([self.cls_token.expand(images.shape[0], -1, -1), patches], 1)
         normed: Tensor = self.norm(self.blocks(tokens + self.pos_embed))
         return normed
 
