@@ -47,7 +47,7 @@ def as_character_class(characters: str) -> str:
 
 def write_command(job: Job, words: Sequence[str], *, before: str = "") -> None:
     """Write the command that starts training as a script, and report it. `before` is shell code."""
-    command = before + shlex.join(words)
+    command = before + " ".join(map(_shell_word, words))
     job.file(_SCRIPT).write_bytes(
         f'#!/bin/sh\n# Run this in the trainer\'s folder.\n{command} "$@"\n'.encode()
     )
@@ -56,6 +56,11 @@ def write_command(job: Job, words: Sequence[str], *, before: str = "") -> None:
     job.result.usage.append(command)
     job.result.notes.append(f"Run that in the trainer's folder. It is also saved as {_SCRIPT}.")
     note_lacking_splits(job)
+
+
+def _shell_word(word: str) -> str:
+    """Quote a word for the shell. One that holds single quotes is easier to read between double ones."""
+    return f'"{word}"' if "'" in word and set(word).isdisjoint('"$`\\!') else shlex.quote(word)
 
 
 def note_lacking_splits(job: Job) -> None:

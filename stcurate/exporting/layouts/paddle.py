@@ -41,7 +41,11 @@ def write_openocr(job: Job) -> None:
     for mode, split in _MODES.items():
         # Some of its datasets read `data_dir`, and others `data_dir_list`.
         folders = [location(job, member.set.path) for member in job.of(split)]
-        dataset = {"data_dir": location(job, split), "data_dir_list": folders, "ratio_list": 1}
+        dataset = {
+            "data_dir": location(job, split),
+            "data_dir_list": folders,
+            "ratio_list": [1] * len(folders),
+        }
         settings[mode] = {"dataset": dataset, "loader": {"drop_last": False}}
     _write_command(job, "tools/train_rec.py", "configs/rec/svtrv2/svtrv2_rctc.yml", settings)
     trainers.note_tests(
