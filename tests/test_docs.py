@@ -1,5 +1,6 @@
 """The manual's commands, Python and links."""
 
+import json
 import re
 import shlex
 import shutil
@@ -55,6 +56,11 @@ def a_users_folder(corpus, drawn_build, tmp_path, monkeypatch):
         labels = sorted((tmp_path / "data/raw" / source).glob("*/label/*.txt"))
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text("".join(f"{f.parents[1]}/IMG/{f.stem}.jpg\t{f.read_text()}\n" for f in labels))
+    rows = drawn_build.manifest().dropna(subset="index")
+    rows[["id"]].assign(prediction=rows["label"]).to_json("ours.jsonl", orient="records", lines=True)
+    rows[["id"]].assign(text=rows["label"].str.upper()).to_csv("theirs.tsv", sep="\t", index=False)
+    answer = {"stcurate_id": rows["id"].iloc[0], "transcription": "MENDED"}
+    Path("project.json").write_text(json.dumps([answer]))
     for name in ("mine.toml", "signs.toml"):
         Path(name).write_text('name = "real-l"\nextends = "real-l"')
 
