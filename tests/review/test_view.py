@@ -177,7 +177,7 @@ def test_it_follows_a_rebuild_and_outlives_the_raw_data(tmp_path):
         assert b"photo cannot be read" in fetch(address(seen.url, id=sign.id))[1]
         assert picture(seen.url, "crop", dropped.id)[0] == 404
         shutil.rmtree(build.path)
-        assert b"Build it again" in fetch(seen.url)[1]
+        assert b"no such folder" in fetch(seen.url)[1]
 
 
 def test_id_prints_a_sample_and_draws_it_on_its_photo(cli, hostile_build, tmp_path):

@@ -10,6 +10,7 @@ from xxhash import xxh3_64_hexdigest
 
 from stcurate.errors import StcurateError
 from stcurate.limits import MAX_LABEL_CHARS
+from stcurate.review.view.stamps import Stamp, stamp_of
 from stcurate.store.edits import Action, Edit, editing, read_edits
 from stcurate.store.sample_table import Sample
 
@@ -34,19 +35,16 @@ class Decisions:
         self._file = path.absolute()
         self._lock = threading.Lock()
         self._history: list[list[_Step]] = []
-        self._stamp: tuple[int, int, int] | None = None
+        self._stamp: Stamp = None
         self._edits: dict[str, Edit] = {}
         self.current()  # a file with a fault is refused before any page opens
 
     def current(self) -> Mapping[str, Edit]:
         """Return the edits that are on disk now."""
         with self._lock:
-            if not self._file.exists():
-                return {}
-            status = self._file.stat()
-            stamp = status.st_ino, status.st_mtime_ns, status.st_size
+            stamp = stamp_of(self._file)
             if stamp != self._stamp:
-                self._edits, self._stamp = read_edits(self._file), stamp
+                self._edits, self._stamp = read_edits(self._file) if stamp else {}, stamp
             return self._edits
 
     def decide(self, choice: Choice, shown: list[tuple[Sample, str]], text: str) -> tuple[int, str]:

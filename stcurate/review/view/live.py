@@ -11,6 +11,7 @@ from stcurate.errors import StcurateError
 from stcurate.formats.predictions import readings_for
 from stcurate.review.view.browse import Browser
 from stcurate.review.view.selection import Selector
+from stcurate.review.view.stamps import Stamp, stamp_of
 from stcurate.store.lmdbs import DATA_FILE
 from stcurate.store.publish import INFO_FILE
 from stcurate.store.sample_table import Dataset, as_build
@@ -23,6 +24,7 @@ class LiveDataset:
         self.path = (build.folder if build else Path(str(path))).absolute()
         self.is_build = build is not None
         self._lock = threading.Lock()
+        self._watched = self._files_to_watch()
         self._stamp = self._read_stamp()
         browser = Browser(self.path)
         # Predictions are tied to ids once, since a rebuild gives the samples other indices.
@@ -32,24 +34,22 @@ class LiveDataset:
     def refresh(self) -> Selector:
         """Return the dataset as it is on disk now, reading it again only if it has changed."""
         with self._lock:
-            stamp = self._read_stamp()
-            if stamp != self._stamp:
+            if self._read_stamp() != self._stamp:
+                self._watched = self._files_to_watch()
+                stamp = self._read_stamp()  # before reading, so that a change meanwhile is seen next time
                 if not self.is_build:  # a build's LMDBs are replaced, and never changed in place
                     self.selector.browser.close()
                 self.selector = self._with_readings(Browser(self.path))
                 self._stamp = stamp
             return self.selector
 
-    def _read_stamp(self) -> list[tuple[int, int, int]]:
-        """Identify the state of the files. A build replaces its build.json last."""
-        if self.is_build:
-            watched = [self.path / INFO_FILE]
-        else:
-            watched = [stored.path / DATA_FILE for stored in find_sets(self.path)]
-        try:
-            return [(status.st_ino, status.st_mtime_ns, status.st_size) for status in map(Path.stat, watched)]
-        except OSError as error:
-            raise StcurateError(f"{error.filename}: {error.strerror}. Build it again, and reload.") from None
+    def _files_to_watch(self) -> list[Path]:
+        if self.is_build:  # it replaces this file last
+            return [self.path / INFO_FILE]
+        return [stored.path / DATA_FILE for stored in find_sets(self.path)]
+
+    def _read_stamp(self) -> list[Stamp]:
+        return [stamp_of(file) for file in self._watched]
 
     def _with_readings(self, browser: Browser) -> Selector:
         if self._readings is not None:

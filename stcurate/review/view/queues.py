@@ -55,7 +55,11 @@ def _detections(browser: Browser) -> Rows:
     is_doubted = pc.is_in(table["reason"], pa.array(_DOUBTED_DETECTIONS))
     chosen = pc.and_(table["pseudo_label"].is_valid(), pc.or_(table["reason"].is_null(), is_doubted))
     found = table.select(["confidence", "reason"]).filter(chosen)
-    order = np.lexsort((np.asarray(found["confidence"].fill_null(0)), _as_flags(found["reason"].is_valid())))
+    confidence, is_dropped = (
+        np.asarray(found["confidence"].fill_null(0)),
+        _as_flags(found["reason"].is_valid()),
+    )
+    order = np.lexsort((np.where(is_dropped, -confidence, confidence), is_dropped))
     return true_rows(chosen)[order]
 
 
@@ -97,7 +101,7 @@ QUEUES = {
     ),
     "detections": Queue(
         "Detections",
-        "Detected words, the least sure reading first. Those dropped as unsure follow the kept ones.",
+        "Detected words, the least sure reading first. Then come those that were dropped as unsure, the surest first.",
         _detections,
     ),
 }
