@@ -31,7 +31,7 @@ def test_every_command_has_the_options_that_it_is_shown_with(words):
 
 def can_run(words):
     """Not what needs the network, weights or Ray, serves until stopped, or takes half a minute."""
-    slow_or_needy = {"fetch", "view", "train-check", "ray", "my_photos/", "real-u"}
+    slow_or_needy = {"fetch", "view", "train-check", "ray", "--labels", "my_photos/", "real-u"}
     return slow_or_needy.isdisjoint(words) and "real-lu" not in " ".join(words)
 
 
@@ -61,6 +61,7 @@ def a_users_folder(corpus, drawn_build, tmp_path, monkeypatch):
     rows[["id"]].assign(text=rows["label"].str.upper()).to_csv("theirs.tsv", sep="\t", index=False)
     answer = {"stcurate_id": rows["id"].iloc[0], "transcription": "MENDED"}
     Path("project.json").write_text(json.dumps([answer]))
+    Path("edits.tsv").write_text("id\taction\tlabel\n")
     for name in ("mine.toml", "signs.toml"):
         Path(name).write_text('name = "real-l"\nextends = "real-l"')
 

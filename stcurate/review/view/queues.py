@@ -101,7 +101,7 @@ QUEUES = {
     ),
     "detections": Queue(
         "Detections",
-        "Detected words, the least sure reading first. Then come those that were dropped as unsure, the surest first.",
+        "Detected words, the least sure reading first. Then those dropped as unsure, the surest first.",
         _detections,
     ),
 }
