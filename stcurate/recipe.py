@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import regex
 from msgspec import Meta
+from msgspec.structs import replace
 
 from stcurate import catalogue
 from stcurate.errors import StcurateError, unknown
@@ -27,6 +28,7 @@ class Rules(Settings, frozen=True, kw_only=True):
 class Split(Settings, frozen=True, kw_only=True):
     val: Share = 0.1
     test: Share = 0.1
+    own_test: bool = False  # own data gives a test set too; a recipe that sets `test` turns this on
     seed: Count = 0
     group: str = ""  # `label`, or a column of own data: rows that share it stay in one split
     hold_out_test: tuple[str, ...] = ()  # sources that also give a test set
@@ -51,6 +53,7 @@ class Crop(Settings, frozen=True, kw_only=True):
 class Match(Settings, frozen=True, kw_only=True):
     duplicates: bool = True
     leaks: bool = True
+    near: bool = True  # with leaks: also augmented, padded and neighbouring-frame versions
     only: dict[str, tuple[str, ...]] = {}  # noqa: RUF012  # look for leaks just from source to sources
 
     @property
@@ -111,7 +114,11 @@ def load_recipe(name: str | Path, overrides: Overrides = ()) -> Recipe:
     """Read a bundled recipe or a file, with all that it extends, and apply the overrides."""
     file = _find(str(name), Path())
     table = _resolved(file, ())
-    recipe = validated(overridden(table, overrides, Recipe), Recipe, "--set")
+    settings = overridden(table, overrides, Recipe)
+    recipe = validated(settings, Recipe, "--set")
+    stated = settings.get("split", {})
+    if "test" in stated and "own_test" not in stated:
+        recipe = replace(recipe, split=replace(recipe.split, own_test=True))
     if recipe.extends != table.get("extends", ""):
         raise StcurateError(f"--set extends: only a file can extend a recipe. Use --recipe {recipe.extends}.")
     _check_names(recipe, str(name))

@@ -11,38 +11,39 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+from stcurate.matching.arrays import Floats
 
 _REMAP_ROWS = 32_000  # OpenCV's limit on either side of a remapped image is 32,767
-
+_WIDEST_MARGIN, _LONGEST_STEP = 0.22, 0.1  # as shares of a picture's size
+_DAMPING = np.diag(np.array([0.1, 0.1, 0.1, 0.1, 1e-4, 1e-4], np.float32))  # keeps plain pictures solvable
 
 WHOLE = np.array([0, 1, 0, 1], np.float32)
 
 
 def interior(aspects: NDArray[np.floating], margin: NDArray[np.floating] | float) -> Floats:
-    """The frame of each picture's interior, from its width over its height and a margin in heights."""
-    across = np.minimum(margin / aspects, 0.22)
+    """Return the frame of each picture's interior, from its width over its height and a margin in heights."""
+    across = np.minimum(margin / aspects, _WIDEST_MARGIN)
     down = np.full_like(across, margin)
     return np.stack([across, 1 - across, down, 1 - down], axis=1).astype(np.float32)
 
 
 def within(frames: Floats, inner: Floats) -> Floats:
-    """Where `inner`, a frame on the first picture, lies on the second."""
+    """Return where `inner`, a frame on the first picture, lies on the second."""
     return frames[:, [0, 0, 2, 2]] + inner * spans(frames)
 
 
 def spans(frames: Floats) -> Floats:
-    """Each frame's width twice, then its height twice."""
+    """Return each frame's width twice, then its height twice."""
     return frames[:, [1, 1, 3, 3]] - frames[:, [0, 0, 2, 2]]
 
 
 def inverse(frames: Floats) -> Floats:
-    """Where the second picture's edges lie on the first."""
+    """Return where the second picture's edges lie on the first."""
     return (WHOLE - frames[:, [0, 0, 2, 2]]) / spans(frames)
 
 
 def sample(pictures: Floats, frames: Floats, shape: tuple[int, int]) -> Floats:
-    """Each picture's framed area on a grid of `shape`. Beyond its edges a picture repeats them."""
+    """Sample each picture's framed area on a grid of `shape`. Beyond its edges a picture repeats them."""
     count, height, width = pictures.shape
     samples = np.empty((count, *shape), np.float32)
     down, across = ((np.arange(size, dtype=np.float32) + 0.5) / size for size in shape)
@@ -59,7 +60,7 @@ def sample(pictures: Floats, frames: Floats, shape: tuple[int, int]) -> Floats:
 
 
 def unit(pictures: Floats) -> Floats:
-    """Each picture as a vector of mean 0 and length 1."""
+    """Turn each picture into a vector of mean 0 and length 1."""
     flat = pictures.reshape(len(pictures), -1)
     flat = flat - (flat @ np.full(flat.shape[1], 1 / flat.shape[1], np.float32))[:, None]
     flat /= np.sqrt(np.vecdot(flat, flat) + 1e-6)[:, None]
@@ -83,12 +84,12 @@ def align(template: Floats, second: Floats, inner: Floats, frames: Floats, steps
         seen = unit(sample(second, area, shape))
         likeness = np.maximum(np.vecdot(seen, target), 0.5)
         move = (solver @ seen[..., None])[..., 0] / likeness[:, None]
-        area -= move.clip(-0.1, 0.1) * spans(area)
+        area -= move.clip(-_LONGEST_STEP, _LONGEST_STEP) * spans(area)
     return within(area, inverse(inner))
 
 
 def _solver(targets: Floats) -> Floats:
-    """For each target, the matrix that turns a slightly displaced copy into the displacement of its edges."""
+    """Return each target's matrix from a slightly displaced copy to the displacement of its edges."""
     count, height, width = targets.shape
     down, across = ((np.arange(size, dtype=np.float32) + 0.5) / size for size in (height, width))
     slope_x = (targets.reshape(-1, width) @ _derivative(width).T).reshape(targets.shape)
@@ -101,7 +102,7 @@ def _solver(targets: Floats) -> Floats:
     moves[:, 4] = targets  # contrast and brightness are solved for too, and then ignored
     moves[:, 5] = (height * width) ** -0.5
     flat = moves.reshape(count, 6, -1)
-    normal = flat @ flat.swapaxes(1, 2) + np.diag(np.array([0.1, 0.1, 0.1, 0.1, 1e-4, 1e-4], np.float32))
+    normal = flat @ flat.swapaxes(1, 2) + _DAMPING
     solver: Floats = np.linalg.inv(normal)[:, :4] @ flat
     return solver
 

@@ -12,8 +12,10 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from stcurate.matching.align import WHOLE, Floats, sample
+from stcurate.matching.align import WHOLE, sample
+from stcurate.matching.arrays import Floats
 from stcurate.matching.fingerprints import THUMBNAIL
+from stcurate.matching.thresholds import THRESHOLDS
 
 _WAVES = (12, 10, 7)  # horizontal frequencies kept for each vertical one
 PATTERN = sum(_WAVES)  # the components before brightness, contrast and shape
@@ -23,11 +25,13 @@ _MOVES = np.array(  # of the left, right, top and bottom edges, in heights
     [*((*sides, 0, 0) for sides in product((0, -0.1, 0.1), repeat=2)), (0.11, -0.11, 0.11, -0.11)], np.float32
 )
 _ASPECT_STEPS = 4  # shifts are worked out for this many shapes per doubling of the width
+_BRIGHTNESS_WEIGHT, _CONTRAST_WEIGHT, _ASPECT_WEIGHT = 1 / 45, 0.8, 0.6  # against the pattern's 1
+_USUAL_CONTRAST, _USUAL_ASPECT = 1000, 3  # they centre those components
 _CHUNK = 2048  # thumbnails that fit the processor's cache
 
 
 def _waves(size: int, count: int) -> Floats:
-    """A mean, then cosines that sum to zero; all fade towards the edges, where boxes differ."""
+    """Return a mean, then cosines that sum to zero. All fade towards the edges, where boxes differ."""
     position = (np.arange(size) + 0.5) / size
     window = np.sqrt(np.sin(np.pi * position))
     waves = np.cos(np.pi * np.arange(count)[:, None] * position) * window
@@ -39,7 +43,7 @@ _DOWN, _ACROSS = _waves(THUMBNAIL[0], len(_WAVES)), _waves(THUMBNAIL[1], max(_WA
 
 
 def shifted_frames(aspects: Floats, shift: NDArray[np.integer]) -> Floats:
-    """The frame of a box that is wider or narrower by one of the nine shifts. Shift 0 is the crop itself."""
+    """Return the frame of a box that is wider or narrower by a shift. Shift 0 is the crop itself."""
     moves: Floats = _MOVES[shift]
     moves[:, :2] /= np.maximum(aspects[:, None], 0.6)
     return WHOLE + moves
@@ -47,7 +51,7 @@ def shifted_frames(aspects: Floats, shift: NDArray[np.integer]) -> Floats:
 
 @cache
 def _projection(step: int) -> Floats:
-    """From a thumbnail's three rows of vertical frequencies to its pattern and mean, for each shift."""
+    """Return the matrix from a thumbnail's vertical frequencies to its pattern and mean under each shift."""
     width = THUMBNAIL[1]
     frames = shifted_frames(np.full(SHIFTS, 2 ** (step / _ASPECT_STEPS), np.float32), np.arange(SHIFTS))
     moved = sample(np.tile(np.eye(width, dtype=np.float32), (SHIFTS, 1, 1)), frames, (width, width))
@@ -67,9 +71,9 @@ def _finish(vectors: Floats, aspects: Floats) -> Floats:
     pattern = vectors[..., :PATTERN]
     contrast = np.sqrt(np.vecdot(pattern, pattern)) + 1
     pattern /= contrast[..., None]
-    vectors[..., PATTERN] = (vectors[..., PATTERN] - 128) / 45
-    vectors[..., PATTERN + 1] = 0.8 * np.log(contrast / 1000)
-    vectors[..., PATTERN + 2] = 0.6 * np.log(aspects / 3)
+    vectors[..., PATTERN] = (vectors[..., PATTERN] - 128) * _BRIGHTNESS_WEIGHT
+    vectors[..., PATTERN + 1] = _CONTRAST_WEIGHT * np.log(contrast / _USUAL_CONTRAST)
+    vectors[..., PATTERN + 2] = _ASPECT_WEIGHT * np.log(aspects / _USUAL_ASPECT)
     return vectors
 
 
@@ -78,7 +82,7 @@ def describe(thumbs: NDArray[np.uint8], aspects: Floats) -> Floats:
 
 
 def describe_shifted(thumbs: NDArray[np.uint8], aspects: Floats) -> Floats:
-    """For each thumbnail, a vector for each shift."""
+    """Describe each thumbnail once for each shift."""
     vectors = np.empty((len(thumbs), SHIFTS, SIZE), np.float32)
     steps = np.round(np.log2(aspects.clip(0.5, 32)) * _ASPECT_STEPS).astype(int)
     for step in np.unique(steps).tolist():
@@ -90,5 +94,5 @@ def describe_shifted(thumbs: NDArray[np.uint8], aspects: Floats) -> Floats:
 
 
 def is_flat(vectors: Floats) -> NDArray[np.bool_]:
-    """Too little pattern, about a grey level's worth, to tell one such crop from another."""
-    return vectors[:, PATTERN + 1] < 0.8 * math.log(100 / 1000)
+    """Mark the crops with too little pattern to tell one from another."""
+    return vectors[:, PATTERN + 1] < _CONTRAST_WEIGHT * math.log(THRESHOLDS.flat_pattern / _USUAL_CONTRAST)

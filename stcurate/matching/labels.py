@@ -1,49 +1,106 @@
-"""Labels as matching sees them: without case, spaces or punctuation, and perhaps one character off."""
+"""Labels as evidence: which are equal or nearly so, and how much it means that two samples share one."""
 
+from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
+from math import prod
 from typing import TypeAlias, cast
 
 import numpy as np
 import pandas as pd
 
-from stcurate.matching.search import Indices
+from stcurate.matching.arrays import Indices, Mask, groups, look_up
+from stcurate.matching.thresholds import THRESHOLDS
 
 Labels: TypeAlias = "Sequence[str | None] | pd.Series[str]"
 
 _EDITABLE = range(3, 65)  # one edit turns shorter words into too many others
 
 
+class LabelIds:
+    """Numbers for the labels, in three forms. Each array has -1 for a sample with no label."""
+
+    def __init__(self, labels: Labels) -> None:
+        self.exact, distinct = _number(labels)
+        lowered = [label.casefold() for label in distinct]
+        self.caseless, self.texts = _renumber(self.exact, lowered)
+        # Without spaces and punctuation too, as two datasets' rules for labels differ in those.
+        self.folded, self.words = _renumber(self.caseless, [*map(_letters_and_digits, self.texts)])
+
+    @cached_property
+    def is_code(self) -> Mask:
+        """Mark the labels that name one thing, as a plate's number or a meter's reading does."""
+        words = pd.Series(self.words, dtype="str")
+        codes = (words.str.len() >= THRESHOLDS.code_length) & words.str.contains(r"\p{Nd}")
+        return np.append(codes.to_numpy(bool), False)[self.folded]
+
+    @cached_property
+    def by_chance(self) -> Mask:
+        """Mark the labels that drawing characters at random would give, such as any single character."""
+        chances = np.zeros(len(self.texts) + 1)
+        for length, members in groups(np.fromiter(map(len, self.texts), np.intp)):
+            if length <= THRESHOLDS.chance_label_length:
+                texts = [self.texts[at] for at in members.tolist()]
+                counts = Counter("".join(texts))
+                shares = {character: count / (length * len(texts)) for character, count in counts.items()}
+                chances[members] = [len(texts) * prod(map(shares.__getitem__, text)) for text in texts]
+        return (chances >= THRESHOLDS.chance_label)[self.caseless]
+
+    def cut_off_pairs(self) -> tuple[Indices, Indices]:
+        """Return the `caseless` ids of numbers, and of the same less their first or last character."""
+        codes = {self.texts[at]: at for at in np.unique(self.caseless[self.is_code]).tolist()}
+        pairs = {
+            (at, codes[shorter])
+            for text, at in codes.items()
+            for shorter in (text[1:], text[:-1])
+            if shorter in codes
+            and " " not in text
+            and sum(map(str.isdigit, shorter)) >= THRESHOLDS.code_length
+        }
+        longer, shorter = np.array(sorted(pairs), np.intp).reshape(-1, 2).T
+        return longer, shorter
+
+
 def fold_labels(labels: Labels) -> tuple[Indices, list[str]]:
-    """For each label the number of its word, or -1 for no label; and the words."""
-    codes, distinct = pd.factorize(pd.Series(cast("Sequence[str]", labels), dtype="str"))
-    folded, words = pd.factorize(np.array([*map(_fold, distinct.tolist()), None], object))
-    return folded[codes], words.tolist()
+    """Number the labels without regard to case, spaces or punctuation. Also return the folded words."""
+    ids = LabelIds(labels)
+    return ids.folded, ids.words
 
 
-def _fold(label: str) -> str:
-    folded = label.casefold()
-    return folded if folded.isalnum() else "".join(filter(str.isalnum, folded)) or folded
+def _number(labels: Labels) -> tuple[Indices, list[str]]:
+    ids, distinct = pd.factorize(pd.Series(cast("Sequence[str]", labels), dtype="str"))
+    return ids, distinct.tolist()
+
+
+def _renumber(ids: Indices, new_forms: list[str]) -> tuple[Indices, list[str]]:
+    new_ids, distinct = pd.factorize(np.array([*new_forms, None], object))
+    return new_ids[ids], distinct.tolist()
+
+
+def _letters_and_digits(text: str) -> str:
+    return text if text.isalnum() else "".join(filter(str.isalnum, text)) or text
 
 
 def within_one_edit(ours: Indices, theirs: Indices, words: list[str]) -> tuple[Indices, Indices]:
-    """Positions in `ours`, each with a word of `theirs` that is the same or one edit away.
+    """Return positions in `ours`, each with a word of `theirs` that is the same or one edit away.
 
     Two such words are equal once at most one character is deleted from each.
     """
     index: dict[str, list[int]] = {}
     for word in np.unique(theirs[theirs >= 0]).tolist():
-        for form in _forms(words[word]):
+        for form in _deletions(words[word]):
             index.setdefault(form, []).append(word)
-    counts, near = np.zeros(len(words) + 1, np.intp), []
+    our_words, near_words = [], []
     for word in np.unique(ours[ours >= 0]).tolist():
-        if shared := index.keys() & _forms(words[word]):
-            near += (found := sorted({other for form in shared for other in index[form]}))
-            counts[word] = len(found)
-    starts, each = np.cumsum(counts) - counts, counts[ours]
-    positions = np.repeat(np.arange(len(ours)), each)
-    places = np.arange(len(positions)) + np.repeat(starts[ours] - (np.cumsum(each) - each), each)
-    return positions, np.array(near, np.intp)[places]
+        shared = index.keys() & _deletions(words[word])
+        if shared:
+            found = sorted({other for form in shared for other in index[form]})
+            our_words += [word] * len(found)
+            near_words += found
+    return look_up(ours, np.array(our_words, np.intp), np.array(near_words, np.intp))
 
 
-def _forms(word: str) -> list[str]:
-    return [word, *[word[:at] + word[at + 1 :] for at in range(len(word) * (len(word) in _EDITABLE))]]
+def _deletions(word: str) -> list[str]:
+    if len(word) not in _EDITABLE:
+        return [word]
+    return [word, *[word[:at] + word[at + 1 :] for at in range(len(word))]]

@@ -1,19 +1,25 @@
 """What matching needs to know about the samples that it compares."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stcurate.matching.compare import Encoded
+from stcurate.matching.arrays import Indices
 from stcurate.matching.fingerprints import Fingerprints
 from stcurate.matching.labels import Labels
-from stcurate.matching.search import Indices
 
 BENCHMARK = 0
 RANKS = {"test": 1, "val": 2, "train": 3, "unlabeled": 4}  # of two copies, the lower rank survives
+NO_PHOTO = 0
+
+
+class EncodedImages(Protocol):
+    """Some crops' bytes, in a form that can be sent to a worker."""
+
+    def read(self) -> Iterator[bytes]: ...
 
 
 class FingerprintTable(Protocol):
@@ -23,14 +29,25 @@ class FingerprintTable(Protocol):
 
 
 @dataclass
+class SomeFingerprints:
+    """Some rows of a table of fingerprints, without a copy of them."""
+
+    table: FingerprintTable
+    rows: Indices
+
+    def __getitem__(self, which: Indices) -> Fingerprints:
+        return self.table[self.rows[which]]
+
+
+@dataclass
 class Samples:
     fingerprints: FingerprintTable
     sizes: NDArray[np.integer]  # width and height
     digests: NDArray[np.uint64]  # of the encoded images; 0 for an unreadable one, which matches nothing
     labels: Labels
     ranks: NDArray[np.integer]
-    read: Callable[[Indices], Encoded]
+    read: Callable[[Indices], EncodedImages]
+    photos: NDArray[np.uint64] | None = None  # equal for the words of one photo; NO_PHOTO where unknown
 
-
-def chunks(indices: Indices, size: int) -> list[Indices]:
-    return [indices[start : start + size] for start in range(0, len(indices), size)]
+    def __len__(self) -> int:
+        return len(self.digests)

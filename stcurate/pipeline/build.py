@@ -24,7 +24,7 @@ from stcurate.pipeline.edit import apply_edits, find_edits, reject, rename_edite
 from stcurate.pipeline.match import match
 from stcurate.pipeline.parse import parse
 from stcurate.pipeline.plan import Plan, make_plan
-from stcurate.pipeline.relate import unite_crops, unite_photos
+from stcurate.pipeline.relate import relate
 from stcurate.pipeline.request import Request
 from stcurate.pipeline.screen import screen, screen_sizes
 from stcurate.pipeline.split import select, split
@@ -104,11 +104,8 @@ def _run_steps(
     pa.default_memory_pool().release_unused()  # or Arrow would hold on to the peak of parsing
     screen_sizes(rows, parts, recipe)
     remarks += [*notes.photo_size_notes(rows), *notes.match_notes(recipe.match), *photo_notes(rows)]
-    if cache and recipe.match.finds_all_leaks:
-        unite_photos(rows, parts, crops, engine)
-    if cache and recipe.match.duplicates:
-        unite_crops(rows, parts, crops)
-    split(rows, parts, recipe)
+    relate(rows, parts, recipe, crops, engine if cache else None)
+    remarks += split(rows, parts, recipe)
     apply_edits(rows, parts, part_infos, edits, recipe, crops)
     if cache:
         _match_plain_crops(rows, parts, recipe, crops, engine, cache)

@@ -1,127 +1,91 @@
-"""Match: mark leaks, duplicates, and the words of photos that a more protected split has taken."""
+"""Match: mark leaks, near copies, duplicates and label conflicts, and name what each one repeats."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from stcurate.engine import Engine
 from stcurate.formats.records import Part
+from stcurate.matching.arrays import Indices, groups
 from stcurate.matching.find import Copies, find_copies
-from stcurate.matching.labels import fold_labels
-from stcurate.matching.samples import BENCHMARK, RANKS, Samples
-from stcurate.matching.search import Indices
+from stcurate.matching.samples import BENCHMARK, RANKS
 from stcurate.pipeline.cache.crops import Crops
-from stcurate.pipeline.parse import BOX
+from stcurate.pipeline.match_photos import Ranks, guard_near_photos, guard_photos, overlapping_boxes
+from stcurate.pipeline.matching_input import samples_of
 from stcurate.pipeline.rows import Mask, by_part, drop, kept
 from stcurate.pipeline.split import unwritten
 from stcurate.recipe import Match
 
-Ranks = NDArray[np.int8]
 
-_NEIGHBOURS = 8  # boxes with one label on one photo that each is compared with
-
-
-@dataclass
-class _Fingerprints:
-    """Those of some rows, without a copy of them all."""
-
-    crops: Crops
-    slots: NDArray[np.int32]
-
-    def __getitem__(self, which: Indices) -> NDArray[np.uint8]:
-        fingerprints: NDArray[np.uint8] = self.crops.entries["fingerprint"][self.slots[which]]
-        return fingerprints
+class _Search(NamedTuple):
+    rows: Mask
+    near: bool  # whether it looks for near copies
+    duplicates: bool  # whether the duplicates that it finds are dropped
 
 
 def match(rows: pd.DataFrame, parts: Sequence[Part], rules: Match, crops: Crops, engine: Engine) -> None:
-    ranks: Ranks = rows["split"].map(RANKS).to_numpy(np.int8) * ~by_part(rows, [p.benchmark for p in parts])
+    is_benchmark = by_part(rows, [part.benchmark for part in parts])
+    ranks: Ranks = np.where(is_benchmark, BENCHMARK, rows["split"].map(RANKS).to_numpy(np.int8))
     drop(rows, unwritten(rows, parts) & (ranks >= RANKS["train"]), "not_selected")  # nothing to guard in them
-    original = np.full(len(rows), -1)
-    alive = kept(rows)
-    for among, duplicates in _searches(rows, parts, ranks, rules):
-        at = np.flatnonzero(among & kept(rows))
-        found = _find(rows, at, ranks[at], crops, engine)
-        copies, originals = at[found.sample], at[found.original]
-        for which, reason in ((found.leak, "leak"), (~found.leak & duplicates, "duplicate")):
-            original[copies[which]] = originals[which]
-            drop(rows, original >= 0, reason)
+    matched, alive = np.full(len(rows), -1), kept(rows)
+
+    def mark(dropped: Indices, others: Indices, reason: str) -> None:
+        hit = np.zeros(len(rows), bool)
+        hit[dropped] = True
+        matched[dropped] = np.where(kept(rows)[dropped], others, matched[dropped])
+        drop(rows, hit, reason)
+
+    for search in _searches(rows, parts, ranks, rules):
+        at = np.flatnonzero(search.rows & kept(rows))
+        samples = samples_of(rows, at, ranks[at], crops)
+        found = find_copies(samples, engine, near=search.near, known=overlapping_boxes(rows, at, crops))
+        mark(at[found.leak], at[found.original[found.leak]], "leak")
+        mark(at[found.near_copy], at[found.original[found.near_copy]], "near_copy")
+        if search.duplicates:
+            _settle_conflicts(rows, at, found)
+            mark(at[found.rival >= 0], at[found.rival[found.rival >= 0]], "label_conflict")
+            mark(at[found.duplicate], at[found.original[found.duplicate]], "duplicate")
     if rules.finds_all_leaks:
-        _guard_photos(rows, ranks, alive, original)
-    rows["match"] = rows["id"].array.take(original, allow_fill=True)
+        words, others = guard_photos(rows, ranks, alive, matched)
+        mark(words, others, "shared_photo")
+        if rules.near:
+            words, others = guard_near_photos(rows, parts, ranks, alive, matched, crops, engine)
+            mark(words, others, "near_copy")
+    rows["match"] = rows["id"].array.take(matched, allow_fill=True)
 
 
-def _searches(
-    rows: pd.DataFrame, parts: Sequence[Part], ranks: Ranks, rules: Match
-) -> Iterator[tuple[Mask, bool]]:
-    """The rows of each search, and whether the duplicates that it finds are dropped."""
+def _searches(rows: pd.DataFrame, parts: Sequence[Part], ranks: Ranks, rules: Match) -> Iterator[_Search]:
     if rules.finds_all_leaks:
-        yield np.ones(len(rows), bool), rules.duplicates
+        yield _Search(np.ones(len(rows), bool), rules.near, rules.duplicates)
         return
-    if rules.leaks and (own := by_part(rows, [part.own and part.benchmark for part in parts])).any():
-        yield own | (ranks > BENCHMARK), False  # whoever names a test set wants it guarded
-    for source, others in rules.only.items() if rules.leaks else ():
-        guarded = rows["source"].isin(others).to_numpy() & (ranks == BENCHMARK)
-        if guarded.any():
-            yield guarded | ((rows["source"] == source).to_numpy() & (ranks > BENCHMARK)), False
-    for rank in RANKS.values() if rules.duplicates else ():
-        yield ranks == rank, True
+    if rules.leaks:
+        named = by_part(rows, [part.own and part.benchmark for part in parts])
+        if named.any():  # whoever names a test set wants it guarded
+            yield _Search(named | (ranks > BENCHMARK), rules.near, duplicates=False)
+        for source, others in rules.only.items():
+            guarded = rows["source"].isin(others).to_numpy() & (ranks == BENCHMARK)
+            if guarded.any():
+                searched = (rows["source"] == source).to_numpy() & (ranks > BENCHMARK)
+                yield _Search(guarded | searched, near=False, duplicates=False)
+    if rules.duplicates:
+        for rank in RANKS.values():
+            yield _Search(ranks == rank, near=False, duplicates=True)
 
 
-def _find(rows: pd.DataFrame, at: Indices, ranks: Ranks, crops: Crops, engine: Engine) -> Copies:
-    slots = rows["slot"].to_numpy()[at]
-    labels = rows["label"].fillna(rows["pseudo_label"]).take(at)
-    sizes, digests = (crops.entries[field][slots] for field in ("size", "digest"))
-    samples = Samples(
-        _Fingerprints(crops, slots), sizes, digests, labels, ranks, lambda some: crops.places(slots[some])
-    )
-    return find_copies(samples, engine, _overlapping(rows, at, labels, crops))
-
-
-def _overlapping(
-    rows: pd.DataFrame, at: Indices, labels: "pd.Series[str]", crops: Crops
-) -> tuple[Indices, Indices]:
-    """Pairs of boxes around one word of one photo, as positions in `at`."""
-    boxed = np.flatnonzero(~rows["precut"].to_numpy()[at])
-    words = fold_labels(labels.take(boxed))[0]
-    photos = rows["photo"].to_numpy()[at[boxed]]
-    crowded = pd.DataFrame({"photo": photos, "word": words}).duplicated(keep=False).to_numpy()
-    boxed, words, photos = boxed[crowded], words[crowded], photos[crowded]
-    chosen = rows[[*BOX, "slot"]].take(at[boxed]).to_numpy()
-    boxes = chosen[:, :4] / np.tile(crops.entries["photo_size"][chosen[:, 4]], 2)  # copies differ in size
-    fingerprints = crops.entries["photo_fingerprint"][chosen[:, 4]]
-    order = np.lexsort((boxes[:, 0] + np.pi * boxes[:, 1], words, photos))
-    first, second = (
-        np.concatenate(side)
-        for side in zip(*((order[:-n], order[n:]) for n in range(1, _NEIGHBOURS)), strict=True)
-    )
-    alike = (photos[first] == photos[second]) & (words[first] == words[second])
-    first, second = first[alike], second[alike]
-    both = np.minimum(boxes[first, 2:], boxes[second, 2:]) - np.maximum(boxes[first, :2], boxes[second, :2])
-    shared, areas = both.clip(0).prod(axis=1), (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
-    same = shared > (areas[first] + areas[second] - shared) / 2
-    first, second = first[same], second[same]
-    # SynthText draws many scenes on one photo, and they are not copies.
-    same = abs(fingerprints[first].astype(np.int16) - fingerprints[second]).max(axis=(1, 2)) <= 16
-    return boxed[first[same]], boxed[second[same]]
-
-
-def _guard_photos(rows: pd.DataFrame, ranks: Ranks, alive: Mask, original: Indices) -> None:
-    """A photo with words of a benchmark, test or validation set gives none to a less protected split."""
-    # A pre-cut crop's photo is unknown, until a leak shows which one holds it. Where both photos are known
-    # and differ, they only share a logo or a watermark, and the other words stay.
-    precut = rows["precut"].to_numpy()
-    leaked = (rows["reason"] == "leak").to_numpy() & ~precut & precut[original]
-    holding = np.flatnonzero(alive & (leaked | (kept(rows) & (ranks < RANKS["train"]))))
-    held = np.where(leaked[holding], original[holding], holding)
-    order = np.argsort(ranks[held], kind="stable")
-    photos, best = np.unique(rows["photo"].to_numpy()[holding[order]], return_index=True)
-    if not len(photos):
-        return
-    place = pd.Index(photos).get_indexer(pd.Index(rows["photo"]))
-    owner = held[order[best]][place]
-    shared = kept(rows) & (place >= 0) & (ranks[owner] < ranks)
-    original[shared] = owner[shared]
-    drop(rows, shared, "shared_photo")
+def _settle_conflicts(rows: pd.DataFrame, at: Indices, found: Copies) -> None:
+    """End the label conflicts in which an edit keeps one side, or drops the other. This changes `found`."""
+    members = np.flatnonzero(found.rival >= 0)
+    heads = np.where(found.duplicate[members], found.original[members], members)
+    edited = np.isin(heads, heads[rows["edit"].take(at[members]).notna().to_numpy()])
+    for _, positions in groups(heads[edited]):
+        group = members[edited][positions]
+        table = rows[["label", "edit", "keep"]].take(at[group]).set_axis(group)
+        voters = table[table["keep"]] if table["keep"].any() else table[table["edit"] != "drop"]
+        labels = voters["label"].str.casefold()
+        winners = labels.mode()
+        if len(winners) == 1 or table["keep"].any():
+            survivor = labels.index[labels.isin(winners)][0]
+            found.rival[group], found.original[group], found.duplicate[group] = -1, survivor, True
+            found.original[survivor], found.duplicate[survivor] = -1, False

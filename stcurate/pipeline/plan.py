@@ -187,6 +187,10 @@ def _own_parts(recipe: Recipe, notes: list[str]) -> list[Part]:
     public = {want.source.name for want in _wanted_parts(recipe)} | set(recipe.benchmarks)
     parts, remarks = read_inputs(recipe.inputs, public)
     notes += remarks
+    tested = {part.source for part in parts if part.benchmark}
+    for part in parts:
+        if recipe.split.own_test and part.split == "train" and part.source not in tested:
+            part.hold_out += ("test",)
     return parts
 
 

@@ -5,11 +5,12 @@ Its columns are the manifest's (`store/manifest.py`) and these working ones, whi
 | Column | Set by | Meaning |
 | --- | --- | --- |
 | `file` | parse | A hash of `image`, the name of the file within its part |
-| `photo` | parse, relate | A hash that is equal for rows that must stay on one side of a split |
+| `photo` | parse, relate | A hash that is equal for the words of one photo, or of its copies |
 | `group` | parse | A hash of the group that own data states for the row; 0 if it states none |
 | `precut` | parse | The image is the crop itself, so the row has no outline |
 | `left`, `top`, `right`, `bottom` | parse | The outline's box; all 0 for a pre-cut crop |
 | `photo_width`, `photo_height` | parse | The size of photo that the outline assumes; 0 if none is stated |
+| `repeated` | relate | The row is a copy of another, so it does not count towards a split's share |
 | `keep` | edit | An edit overrules the rules and matches for this row |
 | `slot` | cut | The row's position in `Crops.entries`; -1 if it was dropped before `cut` |
 

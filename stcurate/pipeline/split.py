@@ -1,6 +1,6 @@
-"""Split: hold out validation and test words, whole photos at a time, and apply the recipe's selection."""
+"""Split: hold out validation and test words, whole families at a time, and apply the recipe's selection."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -9,16 +9,20 @@ from numpy.typing import NDArray
 
 from stcurate import hashing
 from stcurate.formats.records import Part
+from stcurate.matching.arrays import Indices
 from stcurate.pipeline.rows import Mask, by_part, drop, kept
 from stcurate.recipe import Recipe
 from stcurate.store.manifest import SPLITS
 
 _LAST_FEW = 32  # photos on either side of the cut among which the exact count is sought
+_SLACK = 0.15  # of its share, by which own data's held-out set may be larger or smaller
+_MOST_OVERSHOOT = 4  # times its share, that it may be where even the smallest family is too large
 
 
-def split(rows: pd.DataFrame, parts: Sequence[Part], recipe: Recipe) -> None:
-    shuffled = hashing.mix(rows["photo"].to_numpy(), recipe.split.seed)
-    for source in dict.fromkeys(part.source for part in parts if part.hold_out):
+def split(rows: pd.DataFrame, parts: Sequence[Part], recipe: Recipe) -> list[str]:
+    """Fill in the held-out splits. Return a note on each that comes out far under its share."""
+    shuffled = hashing.mix(rows["family"].to_numpy(), recipe.split.seed)
+    for source in dict.fromkeys(part.source for part in parts if part.hold_out and not part.own):
         giving = [part.source == source and bool(part.hold_out) for part in parts]
         pool = np.flatnonzero(by_part(rows, giving) & kept(rows))
         survivors = len(pool)
@@ -27,6 +31,70 @@ def split(rows: pd.DataFrame, parts: Sequence[Part], recipe: Recipe) -> None:
             taken = choose_photos(words, _share(survivors, getattr(recipe.split, name)))[photo]
             rows.loc[pd.Index(pool[taken]), "split"] = name
             pool = pool[~taken]
+    return list(_split_own(rows, parts, recipe, shuffled))
+
+
+def _split_own(
+    rows: pd.DataFrame, parts: Sequence[Part], recipe: Recipe, shuffled: hashing.Hashes
+) -> Iterator[str]:
+    """Hold out whole families of own data. A family that spans sources goes with the first of them."""
+    training = np.flatnonzero(
+        by_part(rows, [part.own for part in parts]) & kept(rows) & (rows["split"] == "train").to_numpy()
+    )
+    if not len(training):
+        return
+    hashes, first, family = np.unique(shuffled[training], return_index=True, return_inverse=True)
+    places = hashes / 2.0**64  # each family's own, from 0 to 1, whatever other families there are
+    sizes = np.bincount(family, ~rows["repeated"].to_numpy()[training]).astype(np.intp)
+    part_of, source_of = rows["part"].to_numpy()[training], rows["source"].to_numpy()[training[first]]
+    needed = _last_of_each_character(rows["label"].take(training), family, places)
+    held = np.zeros(len(hashes), bool)
+    for name in ("val", "test"):
+        share, gives = getattr(recipe.split, name), np.array([name in part.hold_out for part in parts])
+        movable = ~needed & ~held & (np.bincount(family, ~gives[part_of]) == 0)
+        for source in dict.fromkeys(part.source for part in parts if part.own and name in part.hold_out):
+            pool = source_of == source
+            target = _share(int(sizes[pool].sum()), share)
+            # Validation takes from one end and test from the other, so that neither moves the other.
+            choices = np.flatnonzero(pool & movable)[:: 1 if name == "val" else -1]
+            drawn = places[choices] < share if name == "val" else places[choices] > 1 - share
+            taken = choices[choose_families(sizes[choices], drawn, target)]
+            if sizes[taken].sum() >= sizes[pool & ~held].sum():
+                taken = taken[:-1]  # training is never left empty
+            held[taken] = True
+            rows.loc[pd.Index(training[np.isin(family, taken)]), "split"] = name
+            if 2 * sizes[taken].sum() < target:
+                yield (
+                    f"{source}: '{name}' has {sizes[taken].sum():,} samples, not about {target:,}: "
+                    "the others are related to samples that training needs. "
+                    f"Add unrelated data, or give a '{name}' set."
+                )
+
+
+def _last_of_each_character(labels: "pd.Series[str]", family: Indices, places: NDArray[np.floating]) -> Mask:
+    """Mark one family for each label of a single character, so that training has every such class."""
+    single = (labels.str.len() == 1).to_numpy()
+    table = pd.DataFrame({"label": labels.to_numpy()[single], "family": family[single]})
+    last_to_go = table.iloc[np.argsort(abs(places[table["family"]] - 0.5))].drop_duplicates("label")
+    return np.isin(np.arange(len(places)), last_to_go["family"])
+
+
+def choose_families(sizes: NDArray[np.integer], drawn: Mask, target: int) -> Mask:
+    """Take the families that their own hash has `drawn`, which come first, as far as that is near `target`.
+
+    Filling up to an exact count would move other families whenever a few samples are added.
+    """
+    slack = int(target * _SLACK)
+    taken, total = np.zeros(len(sizes), bool), 0
+    for at, size in enumerate(sizes.tolist()):
+        if total >= target - slack and not drawn[at]:
+            break
+        if total + size <= target + slack:
+            taken[at] = True
+            total += size
+    if target and len(sizes) and not total and sizes.min() <= _MOST_OVERSHOOT * target:
+        taken[sizes.argmin()] = True
+    return taken
 
 
 def choose_photos(words: NDArray[np.integer], target: int) -> Mask:
@@ -53,7 +121,7 @@ def choose_photos(words: NDArray[np.integer], target: int) -> Mask:
 
 
 def unwritten(rows: pd.DataFrame, parts: Sequence[Part]) -> Mask:
-    """Rows that are read only to validate or to be guarded."""
+    """Mark the rows that are read only to validate or to be guarded."""
     written = np.array([[name in part.written for name in SPLITS] for part in parts])
     return np.asarray(~written[rows["part"].to_numpy(), rows["split"].cat.codes.to_numpy()])
 

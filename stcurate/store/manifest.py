@@ -33,6 +33,7 @@ SCHEMA = pa.schema(
         ("digest", pa.uint64()),  # XXH3-64 of the encoded crop; null where none was cut
         ("edit", pa.string()),  # the action of the edit that names the row
         ("original_label", pa.string()),  # null unless an edit has changed the label
+        ("family", pa.uint64()),  # equal for samples that must stay on one side of a split
     ]
 )
 
@@ -61,7 +62,9 @@ REASONS = {
     "image_unreadable": "the image is empty, cut short or damaged",
     "photo_size": "the photo has another size than the one its outlines were drawn on",
     "leak": "the same pixels as a crop in a more protected split",
+    "near_copy": "an augmented, padded or neighbouring-frame version of a crop in a more protected split",
     "shared_photo": "its photo gives words to a more protected split",
+    "label_conflict": "copies whose labels differ, with no majority",
     "duplicate": "the same pixels as another crop in its split",
     "repeated_text": "a detected text that has reached the recipe's cap",
     "rejected": "dropped by an edit",

@@ -53,7 +53,8 @@ def refuse_benchmarks(validation: Sequence[StoredSet], tests: Sequence[StoredSet
     )
     with progress.shown(False):
         found = find_copies(samples, _InProcess())
-    copies, originals = searched[found.sample], searched[found.original]
+    repeats = found.original >= 0
+    copies, originals = searched[repeats], searched[found.original[repeats]]
     for val, test in np.unique(owner[[copies, originals]][:, is_test[originals]], axis=1).T:
         pairs = (owner[copies] == val) & (owner[originals] == test)
         for members, number in ((copies, val), (originals, test)):

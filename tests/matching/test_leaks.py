@@ -124,12 +124,13 @@ def test_one_other_digit_is_another_sample(matched):
 
 def test_the_same_pixels_under_two_labels_are_reported(cli, matched, tmp_path):
     image = draw_word("Garden", Random(0))
-    assert matched([(jpeg(image), "Garden"), (jpeg(image, 70), "Exit")]) == {
-        "train/1": ("duplicate", "train/0")
+    assert matched([(jpeg(image), "Garden"), (jpeg(image, 70), "Exit"), (jpeg(line("other")), "other")]) == {
+        "train/0": ("label_conflict", "train/1"),
+        "train/1": ("label_conflict", "train/0"),
     }
     assert "Label conflicts" in cli("stats", tmp_path / "out").out
-    (conflict,) = json.loads(cli("stats", tmp_path / "out", "--json").out)["conflicts"]
-    assert (conflict["label"], conflict["other_label"]) == ("Exit", "Garden")
+    conflict, *_ = json.loads(cli("stats", tmp_path / "out", "--json").out)["conflicts"]
+    assert {conflict["label"], conflict["other_label"]} == {"Exit", "Garden"}
 
 
 def write_scene(folder, photo, words, scale=1.0, grow=0):

@@ -7,8 +7,8 @@ from rapidfuzz.distance import Levenshtein
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from stcurate.matching import search
-from stcurate.matching.find import lowest_linked
+from stcurate.matching import indexes as search
+from stcurate.matching.arrays import components as lowest_linked
 from stcurate.matching.labels import fold_labels, within_one_edit
 
 
@@ -28,7 +28,7 @@ def test_twins_are_found_among_many_and_nothing_else_is():
     vectors, twins = noisy_copies(50_000, 0.01)
     twins[:, 31] = vectors[:, 31] + (twins[:, 31] - vectors[:, 31]) / 10
     both = np.vstack([vectors, twins[:1000]])
-    hits = search.twins(both, np.arange(len(both)), np.arange(len(both)), 31, 0.02)
+    hits = search.nearly_equal(both, np.arange(len(both)), np.arange(len(both)), 31, 0.02)
     assert (hits.query - hits.reference == 50_000).all()
     assert len(hits.query) > 990
 

@@ -114,7 +114,8 @@ def _dispute(inspection: Inspection, disputed: list[Disagreement]) -> Finding:
 
 
 def _inspections_of(build: Build, where: Where | None) -> list[Inspection]:
-    columns = {"id", "split", "set", "index", "label", "digest", "edit", *(where.columns if where else ())}
+    columns = {"id", "split", "set", "index", "label", "digest", "edit", "family"}
+    columns.update(where.columns if where else ())
     rows = build.manifest(sorted(columns))
     rows = rows[rows["index"].notna()]
     benchmarks = {part.set for part in build.info.parts if part.benchmark}

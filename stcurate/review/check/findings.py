@@ -37,6 +37,7 @@ NOTES = {
     "label_garbled": "labels with a control character, a byte order mark or U+FFFD",
     "label_long": f"labels over {LONG_LABEL} characters, which most trainers skip by default",
     "label_disputed": "labels that a pretrained recogniser reads otherwise",
+    "near_copy": "augmented, padded or neighbouring-frame versions of a sample of a more protected split",
     "duplicate": "the same pixels as another sample of its split",
     "overlap": "the same pixels as a sample of another test set",
     "overruled": "taken for copies, and kept by an edit",

@@ -1,0 +1,126 @@
+"""Which pairs of samples are near copies: augmented, padded or neighbouring-frame versions of one another."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stcurate import progress
+from stcurate.engine import Engine
+from stcurate.matching.arrays import Floats, Indices, Mask, chunks, components, pair_keys
+from stcurate.matching.effort import BestFirst
+from stcurate.matching.features import Features
+from stcurate.matching.indexes import Hits
+from stcurate.matching.near_candidates import NearCandidates
+from stcurate.matching.near_comparison import COMPARISON, compare_near
+from stcurate.matching.thresholds import THRESHOLDS
+
+_PER_TASK = 32
+_RARITY_WEIGHT = (
+    0.05  # the distance that each doubling of a label's count adds to a pair's place in the queue
+)
+_CODE_HEAD_START = 0.6  # the distance taken off for a code
+_MOST_PASSES = 6  # of joining groups; each leaves at most half of those that belong together
+
+
+def find_near_originals(candidates: NearCandidates, asking: Indices, references: Indices) -> Indices:
+    """Return two rows: the asking samples that are near copies, and for each the reference most like it."""
+    hits = candidates.propose(asking, references)
+    correlations = _confirm(candidates.features, hits, candidates.engine, None)
+    order = np.argsort(-correlations, kind="stable")[: np.count_nonzero(correlations)]
+    best = order[np.unique(hits.query[order], return_index=True)[1]]
+    return np.stack([hits.query[best], hits.reference[best]])
+
+
+def find_near_pairs(candidates: NearCandidates, among: Indices, joined: Indices) -> Indices:
+    """Return two rows of near copies, enough of them to join each group. `joined` holds pairs that are."""
+    features, found, tried = candidates.features, np.empty((2, 0), np.intp), np.empty(0, np.intp)
+    among = among[np.argsort(features.samples.digests[among], kind="stable")]
+    for _ in range(_MOST_PASSES):
+        # A video's frames are nearest to one another in clumps, so one sample of each clump searches again.
+        group = components(len(features.samples), *np.hstack([joined, found]))
+        keys = pair_keys(group[among], features.labels.caseless[among] + 1)
+        leaders = among[np.sort(np.unique(keys, return_index=True)[1])]
+        if found.size:
+            leaders = leaders[np.isin(features.labels.caseless[leaders], features.labels.caseless[found])]
+        hits = candidates.propose(leaders, leaders)
+        keys = pair_keys(np.minimum(*hits[:2]), np.maximum(*hits[:2]))
+        fresh = np.unique(keys, return_index=True)[1]
+        fresh = fresh[~np.isin(keys[fresh], tried)]
+        hits, tried = hits.where(fresh), np.r_[tried, keys[fresh]]
+        near = _confirm(features, hits, candidates.engine, group) > 0
+        found = np.hstack([found, np.stack(hits.where(near)[:2])])
+        if not near.any():
+            break
+    return found
+
+
+def _confirm(features: Features, hits: Hits, engine: Engine, group: Indices | None) -> Floats:
+    """Compare the likeliest pairs. Return the correlation of those that are near copies, and else 0.
+
+    With `group`, pairs that are joined already are skipped. Without it, a query needs only one match.
+    """
+    labels, count = features.labels, len(features.samples)
+    carriers = np.bincount(labels.caseless[features.comparable] + 1, minlength=len(labels.texts) + 1)[1:]
+    doubt = hits.distance + _RARITY_WEIGHT * np.log2(carriers[labels.caseless[hits.query]])
+    doubt -= _CODE_HEAD_START * labels.is_code[hits.query]
+    queue = BestFirst(-doubt, max(THRESHOLDS.least_misses, THRESHOLDS.near_misses * count))
+    results, near = np.zeros(len(doubt), COMPARISON), np.zeros(len(doubt), bool)
+    # A query's runners-up wait until its nearest reference has been compared.
+    is_nearest = np.zeros(len(doubt), bool)
+    by_distance = np.argsort(hits.distance, kind="stable")
+    is_nearest[by_distance[np.unique(hits.query[by_distance], return_index=True)[1]]] = True
+
+    def settled() -> Mask:
+        if group is None:
+            return np.isin(hits.query, hits.query[near])
+        joined = components(count, group[hits.query[near]], group[hits.reference[near]])[group]
+        return np.asarray(joined[hits.query] == joined[hits.reference])
+
+    with progress.bar("Looking for near copies", None, "pairs") as advance:
+        queue.skip(settled())
+        while len(taken := queue.next_round()):
+            before = near
+            for at in (taken[is_nearest[taken]], taken[~is_nearest[taken]]):
+                done = settled()[at]
+                queue.refund(at[done])
+                results[at[~done]] = _compare(features, hits.where(at[~done]), engine)
+                near = _are_near(features, hits, results, carriers)
+                advance(len(at))
+            queue.credit(np.flatnonzero(near & ~before))
+            queue.skip(settled())
+    return np.where(near, results["correlation"], np.float32(0))
+
+
+def _compare(features: Features, hits: Hits, engine: Engine) -> NDArray[np.void]:
+    """Compare pairs on their decoded images, with the shorter label's crop first."""
+    texts, ids = features.labels.texts, features.labels.caseless
+    pairs = np.stack([hits.query, hits.reference], axis=1)
+    lengths = np.array([len(texts[at]) for at in ids[pairs].ravel().tolist()], np.intp).reshape(-1, 2)
+    pairs = np.where(lengths[:, :1] <= lengths[:, 1:], pairs, pairs[:, ::-1])
+    tasks = map(features.samples.read, chunks(pairs.ravel(), 2 * _PER_TASK))
+    results = np.concatenate([np.zeros(0, COMPARISON), *engine.map(compare_near, tasks)])
+    # A label may lack a character only where the crop lacks it too.
+    whole = results["width_share"] > 1 - THRESHOLDS.cut_off_character / lengths.max(axis=1).clip(1)
+    results["correlation"][whole & (lengths[:, 0] != lengths[:, 1])] = 0
+    return results
+
+
+def _are_near(features: Features, hits: Hits, results: NDArray[np.void], carriers: Indices) -> Mask:
+    """Judge each pair. The more different looks a label has, the likelier two of them agree by chance."""
+    limits, labels, correlations = THRESHOLDS, features.labels, results["correlation"]
+    likely = np.flatnonzero(correlations >= limits.code_correlation)
+    query, reference = hits.query[likely], hits.reference[likely]
+    # Samples that may be versions of one another count as one look.
+    alike = correlations[likely] >= limits.rare_correlation
+    group = components(len(features.samples), query[alike], reference[alike])
+    versions = np.bincount(labels.caseless[group != np.arange(len(group))], minlength=len(carriers))
+    looks = (carriers - versions)[labels.caseless[query]].clip(1, limits.common_label)
+
+    commonness = np.log(looks) / np.log(limits.common_label)
+    needed = limits.rare_correlation + commonness * (limits.common_correlation - limits.rare_correlation)
+    needed[labels.by_chance[query]] = limits.chance_correlation
+    needed += np.where(results["recoloured"][likely], limits.recoloured_extra, 0)
+    needed = np.minimum(needed, limits.highest_correlation)
+    needed[labels.is_code[query]] = limits.code_correlation
+    near = np.zeros(len(correlations), bool)
+    near[likely] = correlations[likely] >= needed
+    return near
