@@ -25,7 +25,7 @@ PROTOCOLS: dict[str, Callable[[str], str]] = {
     "parseq-36": lambda text: re.sub("[^0-9a-z]", "", _ascii(text).lower()),
     "parseq-62": lambda text: re.sub("[^0-9a-zA-Z]", "", _ascii(text)),
     "parseq-94": lambda text: re.sub(f"[^0-9a-zA-Z{re.escape(string.punctuation)}]", "", _ascii(text)),
-    "exact": lambda text: text,
+    "exact": lambda text: unicodedata.normalize("NFC", text),  # `é` is one letter, however it is encoded
 }
 DESCRIPTIONS = {
     "baek": "lower case; only 0-9 and a-z count",

@@ -56,7 +56,7 @@ def test_every_form_of_file_gives_one_score_and_a_missing_row_is_wrong(cli, data
         "tsv": lambda: table(tmp_path / "p.tsv", ["id", "text"], ((f"test/shop#{n}", t) for n, t in rows)),
         "csv": lambda: table(tmp_path / "p.csv", ["Index", "Prediction"], rows, ",", "My model\n\n"),
         "semicolons": lambda: table(
-            tmp_path / "p.csv", ["index", "text", "score"], ((*r, "0,9") for r in rows), ";"
+            tmp_path / "p.csv", ["index", "text", "score"], ((f"{n}.0", t, "n/a") for n, t in rows), ";"
         ),
     }[form]()
     total = json.loads(cli("eval", file, data, "--json").out)["total"]
@@ -112,6 +112,11 @@ def test_ids_outlast_a_change_of_order(drawn_build, tmp_path):
 )
 def test_parseqs_protocols(label, prediction, right_under):
     assert [n for n in (36, 62, 94) if scoring.is_right(label, prediction, f"parseq-{n}")] == right_under
+
+
+def test_an_accent_is_the_same_however_it_is_encoded():
+    assert scoring.is_right("Caf\u00e9", "Cafe\u0301", "exact")
+    assert not scoring.is_right("Caf\u00e9", "Cafe", "exact")
 
 
 def test_parseqs_protocols_leave_out_what_its_loader_does_and_count_it(tmp_path):

@@ -136,15 +136,15 @@ def _checked(values: list[Any], path: Path, line: int) -> tuple[Any, ...]:
     """Give each value the type of its column."""
     id_, split, set_, index, label, prediction, confidence = values
     try:
-        index = None if index in (None, "") else int(str(index))
+        index = None if index in (None, "") else int(str(index).removesuffix(".0"))
         if index is not None and abs(index) >= 1 << 63:
             raise ValueError
     except ValueError:
         raise StcurateError(f"{path}:{line}: the index {index!r} is no whole number. Count from 1.") from None
     try:  # a spreadsheet may save a decimal comma
         confidence = None if confidence in (None, "") else float(str(confidence).replace(",", "."))
-    except ValueError:
-        raise StcurateError(f"{path}:{line}: the confidence {confidence!r} is no number. Mend it.") from None
+    except ValueError:  # such as `n/a`; no score rests on it
+        confidence = None
     texts = [id_, split, set_, label, prediction]
     for at, value in enumerate(texts):
         if type(value) is int:
