@@ -156,3 +156,31 @@ def make(data: Path, folder: Path, kind: str, times: int = 1) -> Path:
             (raw / f"textocr/TextOCR_0.1_{part}.json").write_text(_textocr(items, KINDS[kind][1]))
     (raw / "recipe.toml").write_text(f'sources = ["{"mjsynth" if precut else "textocr"}"]\n')
     return raw
+
+
+def _listed_crops(task):
+    data, folder, words, numbers = task
+    lines = []
+    for number in numbers:
+        rng = Random(number)
+        texts, masks = zip(*(_word(data, rng, 32, 330) for _ in range(rng.randint(*words))), strict=True)
+        mask = np.hstack([np.pad(mask, ((0, 0), (0, 8))) for mask in masks])
+        _paint(crop := _window(data, rng, *mask.shape[::-1]), mask, rng)
+        cv2.imwrite(str(folder / f"images/{number}.jpg"), crop)
+        lines.append(f"images/{number}.jpg\t{' '.join(texts)}\n")
+    return lines
+
+
+def make_list(data: Path, folder: Path, kind: str, count: int) -> Path:
+    """A user's own folder of "words" or of long "lines", made once. A tenth of it is a test set."""
+    own = folder / f"{kind}-{count}" / "mine"
+    if (own / "test.txt").exists():
+        return own
+    (own / "images").mkdir(parents=True, exist_ok=True)
+    words = (1, 1) if kind == "words" else (6, 10)
+    tasks = [(data, own, words, range(start, min(start + 100, count))) for start in range(0, count, 100)]
+    with start_engine() as engine:
+        lines = [line for made in engine.map(_listed_crops, tasks) for line in made]
+    (own / "train.txt").write_text("".join(lines[count // 10 :]))
+    (own / "test.txt").write_text("".join(lines[: count // 10]))
+    return own
