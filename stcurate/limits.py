@@ -17,5 +17,6 @@ MAX_UNPACKED_BYTES = 4 << 30  # a workbook, or a row group of a Parquet file
 MAX_ARCHIVE_GROWTH = 20  # a download unpacks to at most this many times its size, plus the slack
 MAX_ARCHIVE_SLACK = 256 << 20
 MAX_LINKED_BYTES = 32 << 20  # an image that a source only links to, such as a book cover
+MAX_SEARCHED_FOLDERS = 5000  # below one folder, for a list's images; IAM has 1,539 forms
 MAX_PATH_CHARS = 2048  # of an image in a label file
 MAX_WHERE_CHARS = 100_000  # a `--where` condition; enough for a list of a thousand ids

@@ -22,6 +22,7 @@ class Rules(Settings, frozen=True, kw_only=True):
     charset: str = ""  # when given, exactly these characters, and `scripts` is not used
     max_length: Count = 25  # 0: any
     drop_vertical: bool = True
+    drop_difficult: bool = True  # words of own data that a flag such as `difficult` marks
     min_side: Count = 0
 
 
@@ -40,6 +41,7 @@ class Split(Settings, frozen=True, kw_only=True):
 
 class Select(Settings, frozen=True, kw_only=True):
     fraction: Annotated[float, Meta(gt=0, le=1)] = 1.0
+    where: str = ""  # a condition on the manifest's columns
     until_year: Count = 0  # later sources only validate; 0: no limit
 
 
@@ -84,7 +86,11 @@ class Input(Settings, frozen=True, kw_only=True, omit_defaults=True):
     name: str = ""  # of its sets; by default from the path
     split: Literal["train", "val", "test", "unlabeled"] | None = None  # by default what its files state
     encoding: str = "utf-8"
-    format: Literal["auto", "plain", "quoted", "photos", "crops"] = "auto"  # where the content cannot tell
+    format: str = "auto"  # one of `formats.known.NAMES`
+    pattern: str = ""  # finds the label in an image's name, with the format `filenames`
+    text_field: str = ""  # the attribute or field of a shape that holds its text
+    boxes: Literal["", "xywh", "xyxy", "cxcywh", "none"] = ""  # what a box's four numbers mean
+    accept_labels: bool = False  # even if they look like JSON, numbers or further fields
     columns: str = ""  # IMAGE,LABEL: names from the header, or numbers
     remap: str = ""  # OLD=NEW: replaces the start of each image's path
     exif: Literal["stored", "upright"] = "upright"  # the frame that outlines are drawn in

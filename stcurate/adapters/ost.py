@@ -1,8 +1,8 @@
 """Occlusion Scene Text: two LMDBs of benchmark crops, each with one character weakly or heavily covered."""
 
 from stcurate.errors import Absent
+from stcurate.formats.lmdb_records import read_lmdb
 from stcurate.formats.records import Annotations
-from stcurate.formats.stores import read_lmdb
 from stcurate.store.folder import Folder
 from stcurate.store.lmdbs import DATA_FILE
 

@@ -9,7 +9,7 @@ import typer
 from typer import Option
 
 import stcurate
-from stcurate.cli.options import Dataset, Json, Keys, Raw, Workers
+from stcurate.cli.options import Dataset, Json, Keys, Raw, WhereOption, Workers
 from stcurate.cli.printing.terminal import print_json, print_keys, print_table
 
 commands = typer.Typer()
@@ -41,10 +41,21 @@ def build(
     columns: Annotated[str | None, _own("IMAGE,LABEL", "a table's columns, by name or number.")] = None,
     remap: Annotated[str | None, _own("OLD=NEW", "replace the start of each image's path.")] = None,
     format: Annotated[
-        str | None, _own("KIND", "a list's quotes: plain or quoted. Images with no labels: photos or crops.")
+        str | None,
+        _own("NAME", "a label format, such as coco or filenames. With no labels: photos or crops."),
     ] = None,
+    pattern: Annotated[str | None, _own("REGEX", "its first group is the label in a file's name.")] = None,
+    text_field: Annotated[
+        str | None, _own("NAME", "the attribute or field that holds a shape's text.")
+    ] = None,
+    boxes: Annotated[str | None, _own("ORDER", "a box's four numbers: xywh, xyxy, cxcywh, or none.")] = None,
+    accept_labels: Annotated[
+        bool,
+        Option("--accept-labels", help="Own data: accept labels that look like JSON, numbers or fields."),
+    ] = False,
     split: Annotated[str | None, _own("NAME", "put all of --from in train, val, test or unlabeled.")] = None,
     exif: Annotated[str | None, _own("FRAME", "outlines are on the upright or the stored pixels.")] = None,
+    where: WhereOption = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the funnel and write nothing.")] = False,
     replace: Annotated[bool, Option("--replace", help="Replace a build of something else.")] = False,
     overrides: Annotated[
@@ -62,11 +73,15 @@ def build(
         return
     start = time.monotonic()
     _warm_up(workers, engine)
-    own = {
+    own: dict[str, str | bool | None] = {
         "encoding": encoding,
         "columns": columns,
         "remap": remap,
         "format": format,
+        "pattern": pattern,
+        "text_field": text_field,
+        "boxes": boxes,
+        "accept_labels": accept_labels or None,
         "split": split,
         "exif": exif,
     }
@@ -79,6 +94,7 @@ def build(
         inputs=inputs or (),
         against=against or (),
         edits=edits,
+        where=where,
         read_as={key: value for key, value in own.items() if value is not None},
         dry_run=dry_run,
         replace=replace,

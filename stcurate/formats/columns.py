@@ -1,86 +1,176 @@
-"""Which column of a table, or key of an object, holds the image, the label and the split."""
+"""Which column of a table, or key of an object, holds the image, the label, the outline and the split."""
 
 import re
 from collections.abc import Iterable, Sequence
 from functools import cache
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import NamedTuple
 
 from stcurate.errors import AnnotationError, StcurateError
-from stcurate.formats.listing import place
-from stcurate.store.splits import (
-    SPLIT_OF_WORD,
-    stated_split,
-)
+from stcurate.formats.cells import NOT_TEXT, heading
+from stcurate.formats.label_file import LabelFile
+from stcurate.formats.listing import no_text
+from stcurate.formats.records import Record
+from stcurate.formats.shapes import numbers_in
+from stcurate.store.splits import SPLIT_OF_WORD, stated_split
 
 _IMAGE = re.compile(r"(image|img|file|crop|photo|picture)?(file)?(path|name|id)?s?")
-_OUTLINE = re.compile(
-    r"x[01]?|xmin|left|bbox(es)?|box(es)?|points|poly(gons?)?|coord(inate)?s|quad|rect|vertices"
+_LABEL = re.compile(r"(text|word|transcription|transcript|groundtruth|gt|identity|label|annotation)s?")
+_CLASS = re.compile(r"(class|category)(name)?|name|type")
+_NO_LABEL = re.compile(
+    r"(class|category|label|image)?(id|idx|index)|(image|img)?(width|height|size)|score|conf(idence)?|difficult"
 )
-_LABELS = re.compile(r"(text|word|transcription|transcript|groundtruth|gt|identity|label|annotation)s?")
+_OUTLINE_IN_ONE = re.compile(
+    r"b?box(es)?|boundingbox|points|poly(gons?)?|coord(inate)?s|quad|rect|vertices|corners"
+)
+_PART_OF_OUTLINE = re.compile(r"(bbox|box)?(x[01]?|xmin|minx|left|xcenter|cx)")
+_BOX_COLUMNS = {
+    "x1 y1 x2 y2 x3 y3 x4 y4": "unknown",
+    "x0 y0 x1 y1 x2 y2 x3 y3": "unknown",
+    "xmin ymin xmax ymax": "xyxy",
+    "minx miny maxx maxy": "xyxy",
+    "xtl ytl xbr ybr": "xyxy",
+    "left top right bottom": "xyxy",
+    "x0 y0 x1 y1": "xyxy",
+    "x1 y1 x2 y2": "xyxy",
+    "x y w h": "xywh",
+    "x y width height": "xywh",
+    "xmin ymin width height": "xywh",
+    "left top width height": "xywh",
+    "bboxx bboxy bboxwidth bboxheight": "xywh",
+    "cx cy w h": "cxcywh",
+    "xcenter ycenter width height": "cxcywh",
+}
+_NUMBER = re.compile(rf"{NOT_TEXT}?\s*-?(?:0|[1-9]\d*)(?:\.\d*)?\s*")
 
 
 class Columns(NamedTuple):
+    """The positions of a table's columns."""
+
     image: int
     label: int | None  # None in a list of images alone
     split: int | None = None
     set: int | None = None  # counts only beside a split
+    group: int | None = None
+    outline: tuple[int, ...] = ()
+    box_order: str = ""  # as in `Traits.boxes`
     rest: bool = False  # the label runs on to the end of its line
 
+    @property
+    def width(self) -> int:
+        """How many cells a row needs."""
+        return (
+            max(at or 0 for at in (self.image, self.label, self.split, self.set, self.group, *self.outline))
+            + 1
+        )
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
+    @property
+    def has_extras(self) -> bool:
+        return self.split is not None or self.group is not None or bool(self.outline)
 
 
-def label_columns(header: Sequence[str]) -> list[int]:
-    return [at for at, name in enumerate(header) if _LABELS.fullmatch(_plain(name))]
+def is_label_heading(name: str) -> bool:
+    return _LABEL.fullmatch(heading(name)) is not None
+
+
+def is_outline_heading(name: str) -> bool:
+    return _OUTLINE_IN_ONE.fullmatch(heading(name)) is not None
 
 
 def image_columns(header: Sequence[str]) -> list[int]:
-    return [at for at, name in enumerate(header) if _plain(name) and _IMAGE.fullmatch(_plain(name))]
+    return [at for at, name in enumerate(header) if heading(name) and _IMAGE.fullmatch(heading(name))]
 
 
 def is_header(cells: Sequence[str]) -> bool:
-    return bool(image_columns(cells) and label_columns(cells))
+    return bool(image_columns(cells)) and any(map(is_label_heading, cells))
 
 
 def choose(
-    header: Sequence[str], sample: Sequence[Sequence[object]], image: int | None, asked: str, where: str
+    file: LabelFile, header: Sequence[str], sample: Sequence[Sequence[object]], image: int | None, where: str
 ) -> Columns:
-    """`sample` is some rows of one width, `image` their column of file names, and `asked` --columns."""
-    known = {_plain(name): at for at, name in enumerate(header)}
-    width, split = len(sample[0]), known.get("split")
-    group = None if split is None else known.get("set")
-    if split is None and width > 2:  # whatever it is called, lest test rows be trained on
-        others = (at for at in reversed(range(width)) if at not in label_columns(header))
-        split = next((at for at in others if _are_splits(row[at] for row in sample)), None)
-    if asked:
-        first, last = (name.strip() for name in asked.split(","))
+    """Find the columns. `sample` is some rows of one width, and `image` their column of file names."""
+    label, rest = None, False
+    if file.spec.columns:
+        first, last = (name.strip() for name in file.spec.columns.split(","))
         rest = re.fullmatch(r"\d+-", last) is not None
-        image, label = (_named(name, header, where) for name in (first, last.rstrip("-") if rest else last))
-        return Columns(image, label, None if split == label or (rest and not header) else split, group, rest)
-    if outline := next(filter(_OUTLINE.fullmatch, known), None):
+        image, label = _named(first, header, where), _named(last.rstrip("-") if rest else last, header, where)
+    elif image is None:
+        image = min(image_columns(header), key=lambda at: heading(header[at]) == "id", default=0)
+
+    width = label if rest and label is not None and not header else len(sample[0])
+    free = [at for at in range(width) if at not in (image, label)]
+    headed = {heading(header[at]): at for at in reversed(free) if at < len(header)}
+    split = headed.get("split")
+    subset = None if split is None else headed.get("set")
+    if split is None and len(sample[0]) > 2:  # whatever it is called, lest test rows be trained on
+        others = (at for at in reversed(free) if at >= len(header) or not is_label_heading(header[at]))
+        split = next((at for at in others if _are_splits(row[at] for row in sample)), None)
+    group = headed.get(heading(file.group_column))
+    outline, order = _outline(file, headed, [] if header else free, sample, where)
+    if label is None:
+        spare = [at for at in free if at not in (split, subset, group, *outline)]
+        label = _label(header, spare, image, where, outlined=bool(outline))
+    return Columns(image, label, split, subset, group, outline, order, rest)
+
+
+def _outline(
+    file: LabelFile, headed: dict[str, int], bare: list[int], sample: Sequence[Sequence[object]], where: str
+) -> tuple[tuple[int, ...], str]:
+    """Return the columns of an outline and their order. `bare` are free columns with no header."""
+    if file.spec.boxes == "none":
+        return (), ""
+    wholes = sorted(filter(_OUTLINE_IN_ONE.fullmatch, headed), key=lambda name: "box" in name)
+    if wholes:
+        return (headed[wholes[0]],), "unknown"
+    for names, order in _BOX_COLUMNS.items():
+        if all(name in headed for name in names.split()):
+            return tuple(headed[name] for name in names.split()), order
+    for name in filter(_PART_OF_OUTLINE.fullmatch, headed):
         raise AnnotationError(
-            f"{where}: the column '{outline}' seems to hold outlines, which only ICDAR, PaddleOCR, LabelMe "
-            "and MMOCR files can give. If the images are cut already, say so with --columns IMAGE,LABEL."
+            f"{where}: the column '{name}' seems to be part of a box, but the others are not known. "
+            "Head them "
+            "x, y, width, height or xmin, ymin, xmax, ymax. If the images are cut already, add --boxes none."
         )
-    if image is None:
-        image = next(iter(sorted(image_columns(header), key=lambda at: _plain(header[at]) == "id")), 0)
-    unnamed = {at for at, name in enumerate(header) if not name.strip()}  # such as pandas's index
-    spare = [at for at in range(width) if at not in (image, split, group) and at not in unnamed]
-    labels = [at for at in label_columns(header) if at != image] or spare
-    if len(labels) > 1:
-        pair = f"{image + 1},{labels[0] + 1}"
-        shown = f"columns {', '.join(map(repr, header[:20]))}" if header else f"{width} columns and no header"
-        raise AnnotationError(
-            f"{where}: {shown}, so it is not clear which holds the label. Name the image's and the label's, "
-            f"as in --columns {pair}, or {pair}- for the rest of the line."
-        )
-    return Columns(image, labels[0] if labels else None, split, group)
+    numeric = [at for at in bare if all(_NUMBER.fullmatch(str(row[at])) for row in sample)]
+    if len(numeric) in (4, 8) and numeric[-1] - numeric[0] == len(numeric) - 1:
+        return tuple(numeric), "unknown"
+    return (), ""
+
+
+def _label(header: Sequence[str], spare: list[int], image: int, where: str, *, outlined: bool) -> int | None:
+    """Return the column that is headed as a label, or else the only one that is left."""
+    names = {at: header[at] for at in spare if at < len(header)}
+    candidates = [at for at, name in names.items() if is_label_heading(name)]
+    if not candidates:
+        spare = [at for at in spare if names.get(at, "-").strip()]  # pandas's index has no heading
+        candidates = [at for at in spare if not _NO_LABEL.fullmatch(heading(names.get(at, "")))]
+        if outlined:
+            classes = [names[at] for at in candidates if _CLASS.fullmatch(heading(names.get(at, "")))]
+            if len(classes) == len(candidates):
+                remedy = (
+                    f"If '{classes[0]}' holds the text, add --columns {image + 1},{candidates[0] + 1}."
+                    if classes
+                    else ""
+                )
+                raise no_text(where, "a table of boxes", remedy)
+        elif spare and not candidates:
+            raise _unclear(header, len(spare) + 1, image, spare[0], where)
+    if len(candidates) > 1:
+        raise _unclear(header, max(*spare, image) + 1, image, candidates[0], where)
+    return candidates[0] if candidates else None
+
+
+def _unclear(header: Sequence[str], width: int, image: int, label: int, where: str) -> AnnotationError:
+    pair = f"{image + 1},{label + 1}"
+    shown = f"columns {', '.join(map(repr, header[:20]))}" if header else f"{width} columns and no header"
+    return AnnotationError(
+        f"{where}: {shown}, so it is not clear which holds the label. Name the image's and the label's, "
+        f"as in --columns {pair}, or {pair}- for the rest of the line."
+    )
 
 
 def _are_splits(cells: Iterable[object]) -> bool:
-    words = {_plain(str(cell or "")) for cell in cells} - {""}
+    words = {heading(str(cell or "")) for cell in cells} - {""}
     return bool(words) and words <= SPLIT_OF_WORD.keys()
 
 
@@ -94,17 +184,32 @@ def _named(name: str, header: Sequence[str], where: str) -> int:
     raise StcurateError(f"{where}: --columns: no column '{name}'. {found}; numbers count from 1.")
 
 
-@cache
-def _stated(cell: str) -> str | None:
-    return stated_split(PurePath(cell))
-
-
-def split_in(cell: object, group: object, file: Path, number: int, unit: str) -> str | None:
-    """What a row states, from its cells for the split and the set."""
-    if split := _stated(str(cell)):
-        return f"{split}/{group}" if group else split
-    if not str(cell or "").strip():
+def read_extras(record: Record, cells: Sequence[object], columns: Columns, where: str) -> str | None:
+    """Give a record the group and outline in its row, and return the split that the row states."""
+    if columns.group is not None:
+        record.group = _text(cells[columns.group]) or None
+    if columns.outline:
+        record.polygon = numbers_in(
+            " ".join(_text(cells[at]) for at in columns.outline).replace("'", ""), where
+        )
+    cell = "" if columns.split is None else _text(cells[columns.split])
+    if not cell:
         return None
-    raise AnnotationError(
-        f"{place(file, number, unit)}: the split {str(cell)[:40]!r} is not train, val, test or unlabeled."
-    )
+    split = _split_of_cell(cell)
+    if split is None:
+        raise AnnotationError(
+            f"{where}: the split {cell[:40]!r} is not train, val, test or unlabeled. Mend it."
+        )
+    if split == "unlabeled" and (record.label or "").strip():  # someone has typed its label since
+        split = "train"
+    subset = "" if columns.set is None else _text(cells[columns.set])
+    return f"{split}/{subset}" if subset else split
+
+
+def _text(cell: object) -> str:
+    return "" if cell is None else str(cell).removeprefix(NOT_TEXT).strip()
+
+
+@cache
+def _split_of_cell(cell: str) -> str | None:
+    return stated_split(PurePath(cell))

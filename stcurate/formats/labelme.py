@@ -1,20 +1,16 @@
 """LabelMe and X-AnyLabeling: a JSON file for each photo."""
 
-import re
-from itertools import chain
+from collections.abc import Sequence
 from math import dist
-from pathlib import Path
-from typing import Any
 
 import msgspec
 
-from stcurate.formats.json_file import decoded
-from stcurate.formats.listing import OWN
+from stcurate.errors import AnnotationError
+from stcurate.formats.label_file import LabelFile
+from stcurate.formats.listing import Sidecar, SidecarFormat, Sidecars, Traits
 from stcurate.formats.records import Record, rectangle
-from stcurate.formats.sidecars import Sidecar
-from stcurate.formats.structured import Points
-
-_CLASS = re.compile(r"text|word|(text_?)?line|ocr", re.IGNORECASE)
+from stcurate.formats.shapes import Points, between, flat, photo_size
+from stcurate.formats.text_fields import choose_text_field, is_class_name
 
 
 class _Shape(msgspec.Struct):
@@ -25,28 +21,59 @@ class _Shape(msgspec.Struct):
     difficult: bool = False
 
 
-def read_labelme(file: Path, document: dict[str, msgspec.Raw]) -> Sidecar:
-    def field(key: str, kind: Any) -> Any:
-        return decoded(document[key], kind, f"{file}: {key}", OWN) if key in document else None
+def _read(files: Sequence[LabelFile]) -> Sidecars:
+    sidecars, shapes, records = [], [], []
+    for file in files:
+        size = photo_size(file.member("imageWidth", object), file.member("imageHeight", object))
+        own: list[_Shape] = file.member("shapes", list[_Shape])
+        numbered = [
+            (key, Record("", shape.label, _polygon(shape), str(key), shape.difficult, photo_size=size))
+            for key, shape in enumerate(own, 1)
+        ]
+        embeds = len(file.keys.get("imageData", b"")) > len("null")
+        sidecars.append(Sidecar(file.path, numbered, file.member("imagePath", str), embeds))
+        shapes += own
+        records += [record for _, record in numbered]
+        file.release()
+    what = "LabelMe"
+    if _text_field(files[0], shapes) == "description":
+        what += ", with the text in 'description'"
+        for record, shape in zip(records, shapes, strict=True):
+            record.label = shape.description or ""
+    return Sidecars(Traits(what, flag="difficult"), sidecars)
 
-    width, height = field("imageWidth", int | None), field("imageHeight", int | None)
-    size = (width, height) if width and height else None
-    shapes: list[_Shape] = field("shapes", list[_Shape])
-    # X-AnyLabeling keeps a class in `label`, and the words in `description`.
-    classes = {shape.label for shape in shapes if shape.description and _CLASS.fullmatch(shape.label)}
-    records = []
-    for key, shape in enumerate(shapes, 1):
-        label = (shape.description or "") if shape.label in classes else shape.label
-        records.append((key, Record("", label, _polygon(shape), str(key), shape.difficult, photo_size=size)))
-    embeds = "imageData" in document and len(document["imageData"]) > len("null")
-    return Sidecar(file, records, field("imagePath", str), embeds)
+
+def _text_field(file: LabelFile, shapes: Sequence[_Shape]) -> str:
+    """LabelMe has the text in `label`. X-AnyLabeling has a class there, and the text in `description`."""
+    if file.spec.text_field:
+        return choose_text_field(["description"], file.spec.text_field, file.path, "LabelMe", "label")
+    described = [shape for shape in shapes if (shape.description or "").strip()]
+    if not described:
+        return "label"
+    labels, descriptions = {shape.label for shape in described}, {shape.description for shape in described}
+    if len(descriptions) < len(labels) and not any(map(is_class_name, labels)):
+        return "label"  # the same remark on different words
+    if any(map(is_class_name, labels)) or len(labels) < len(descriptions) or len(described) == len(shapes):
+        return "description"
+    if all(shape.description == shape.label for shape in described):
+        return "label"
+    first = described[0]
+    raise AnnotationError(
+        f"{file.path.parent}: LabelMe shapes with both a label and a description, "
+        f"such as {first.label[:40]!r} and "
+        f"{str(first.description)[:40]!r}. Say which is the text: --text-field label or --text-field "
+        "description."
+    )
 
 
 def _polygon(shape: _Shape) -> list[float]:
     if len(shape.points) == 2 and shape.shape_type in ("rectangle", "mask"):  # dragged in any direction
         (left, right), (top, bottom) = map(sorted, zip(*shape.points, strict=True))
-        return rectangle(left, top, right - left, bottom - top)
+        return between(left, top, right, bottom)
     if len(shape.points) == 2 and shape.shape_type == "circle":
         (x, y), radius = shape.points[0], dist(*shape.points)
         return rectangle(x - radius, y - radius, 2 * radius, 2 * radius)
-    return [*chain.from_iterable(shape.points)]
+    return flat(shape.points)
+
+
+FORMAT = SidecarFormat("labelme", "json", lambda file: {"shapes", "imagePath"} <= file.keys.keys(), _read)

@@ -1,47 +1,100 @@
-"""What the readers of users' label files give: rows, with their images as written."""
+"""What the reader of a label format gives: rows, with each image named as the file wrote it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from stcurate.formats.lines import Origin, numbered_lines
+from stcurate.errors import AnnotationError
+from stcurate.formats.lines import Origin
 from stcurate.formats.records import Record
 from stcurate.images import SUFFIXES
-from stcurate.recipe import Input
+
+if TYPE_CHECKING:
+    from stcurate.formats.label_file import LabelFile
 
 OWN = Origin(
     "Mend it, or export it again.",
     "Save it as UTF-8, or name its encoding, as in --encoding cp1252, gbk or utf-16.",
 )
-SAMPLE = 200  # rows that tell what kind of list a file is
 ICDAR_MARK = "^###$"
 
-# The line or entry; a record with its image as written; what the row states: `train`, or `train/<set>`.
+# The line or entry; its record; the split that it states, as `train` or `train/<set>`.
 Row = tuple[int, Record, str | None]
 
 
-class Listing(NamedTuple):
-    """A label file that has been recognised. Its rows are parsed as they are iterated."""
+class Traits(NamedTuple):
+    """What later steps must know about the records of a format."""
 
-    what: str
+    what: str  # printed under "Read as"
+    dont_care: str = ""  # a pattern for labels that mark a word as illegible
+    flag: str = ""  # the format's name for the flag that sets a record's `illegible`
+    # Set where outlines must be checked against the images. One of four numbers is then a box in this order:
+    # `xywh`, `xyxy`, `cxcywh` or `unknown`.
+    boxes: str = ""
+
+
+class Listing(NamedTuple):
+    """A label file for many images. Its rows are parsed as they are iterated."""
+
+    traits: Traits
     rows: Iterable[Row]
-    dont_care: str = ""
     unit: str = ""  # what the rows' numbers count, if not lines
     labeled: bool = True  # False for a list of images alone
     embedded: bool = False  # the file holds the images, and a row names its own as `:number`
-    names_its_folder: bool = False  # PPOCRLabel starts each path with the folder that the list is in
+    foreign_paths: bool = False  # paths may start with folders that only the labelling tool had
+    unique_names: bool = False  # no other dataset names its images alike, so they may be sought further away
+
+
+class Sidecar(NamedTuple):
+    """A label file for one image."""
+
+    file: Path
+    records: list[tuple[int, Record]]  # with their lines or positions; their image is not yet set
+    written: str = ""  # the image that the file names, if it does
+    embeds: bool = False
+
+
+class Sidecars(NamedTuple):
+    """The sidecars of one folder."""
+
+    traits: Traits
+    files: Iterable[Sidecar]
+
+
+class ListFormat(NamedTuple):
+    """A format with one file for many images.
+
+    `fits` looks for the format's marks. `read` then accounts for every line or entry, or raises an error.
+    """
+
+    name: str
+    kind: str  # as in `LabelFile.kind`
+    fits: Callable[["LabelFile"], bool]
+    read: Callable[["LabelFile"], Listing]
+
+
+class SidecarFormat(NamedTuple):
+    """A format with one file for each image. A folder's files are read together, as they share a dialect."""
+
+    name: str
+    kind: str
+    fits: Callable[["LabelFile"], bool]
+    read: Callable[[Sequence["LabelFile"]], Sidecars]
+
+
+class NoTextError(AnnotationError):
+    """A file is in a known format, but holds no text. Beside other labels, it is only named in a note."""
+
+
+def no_text(file: Path | str, what: str, remedy: str = "") -> NoTextError:
+    return NoTextError(
+        f"{file}: {what}, with no text to learn from. {remedy + ' ' if remedy else ''}"
+        "To read the images as unlabeled photos, name their folder and add --format photos."
+    )
 
 
 def place(file: Path, number: int, unit: str = "") -> str:
     return f"{file}: {unit} {number}" if unit else f"{file}:{number}"
-
-
-def origin(spec: Input) -> Origin:
-    return OWN._replace(encoding=spec.encoding)
-
-
-def lines(file: Path, spec: Input) -> Iterator[tuple[int, str]]:
-    return numbered_lines(file, origin(spec))
 
 
 def is_image(name: str) -> bool:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from stcurate.store.builds import Credit
 from stcurate.store.containers import Container
 
 
@@ -55,6 +56,9 @@ class Part:
     variant: str = ""  # a pattern for the labels that belong to the benchmark
     has_images: bool = True  # a dry run goes on without them
     hold_out: tuple[str, ...] = ()  # the splits that are taken from it
+    keeps_split: bool = False  # it comes from an earlier build, so nothing is held out from it
+    credit: Credit | None = None  # of its source, as an earlier build recorded it
+    input: str = ""  # the path of own data, as the user gave it
     written: tuple[str, ...] = ("train", "val", "test", "unlabeled")
 
     @property

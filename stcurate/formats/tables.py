@@ -1,163 +1,197 @@
-"""The header, columns and rows of a table, whether it comes from a text file or a workbook."""
+"""The header and the rows of a table of labels, whether it comes from a text file or a workbook."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
-from pathlib import Path
 from statistics import median_low
 
 import msgspec
 
 from stcurate.errors import AnnotationError
 from stcurate.formats import columns
-from stcurate.formats.listing import SAMPLE, Listing, Row, is_image, place
+from stcurate.formats.cells import Cells, exact_text, filled
+from stcurate.formats.label_file import HEAD_LINES, LabelFile
+from stcurate.formats.listing import Listing, Row, Traits, is_image, place
 from stcurate.formats.records import Record
-from stcurate.recipe import Input
-
-Cells = tuple[int, list[str]]  # a line's number and its fields
 
 _ANY_SUFFIX = re.compile(r'(\.\w{2,5}|"\])$')
 _FILE_NAME = re.compile(r"[^#].*\.[A-Za-z]\w{1,4}")
+
+
+def read_table(
+    file: LabelFile, table: Iterable[Cells], what: str, separator: str = "", unit: str = ""
+) -> Listing | None:
+    """Read any table that names images. The rows above its first sample are its title and header."""
+    table = (row for row in table if any(row[1]))
+    top = [row for row in islice(table, HEAD_LINES) if filled(row[1])]
+    start = _first_sample(file, [cells for _, cells in top])
+    if start is None or start >= len(top):
+        return None
+    where = place(file.path, top[start][0], unit)
+    above = [cells for _, cells in reversed(top[:start])]
+    header = _header(above, separator)
+    if separator == " " and len(header) > 2 and not file.spec.columns:
+        raise AnnotationError(f"{where}: spaces part more than two columns. Name two, as in --columns 1,2.")
+
+    body = [cells for _, cells in top[start:] if _is_in_body(cells, header)] or [top[start][1]]
+    image = next((at for at in map(_image_column, body) if at is not None), None)
+    width = max(len(header) or _width(body), (image or 0) + 1)
+    chosen = columns.choose(file, header, [(cells + [""] * width)[:width] for cells in body], image, where)
+    if chosen.label == width - 1 and separator in (",", ";", "|") and not file.spec.columns:
+        chosen = chosen._replace(rest=True)
+    layout = _Layout(
+        file=file,
+        unit=unit,
+        columns=chosen,
+        header=header,
+        max_width=0 if file.spec.columns or separator == " " else width,
+        separator=separator,
+        padding=min(len(cells) - filled(cells) for cells in (*above[:1], *body)),
+        has_suffixes=image is not None,
+    )
+    if start == 1 and header:
+        what += ", with a header"
+    elif start:
+        what += f", from {unit or 'line'} {top[start][0]}"
+    rows = layout.rows(chain(top[start:], table))
+    return Listing(Traits(what, boxes=chosen.box_order), rows, unit, labeled=chosen.label is not None)
 
 
 def _image_column(cells: Sequence[str]) -> int | None:
     return next((at for at, cell in enumerate(cells) if is_image(cell.strip().removesuffix('"]'))), None)
 
 
-def _filled(cells: Sequence[str]) -> int:
-    return next((at for at in range(len(cells), 0, -1) if cells[at - 1].strip()), 0)
+def _names_an_image(cells: Sequence[str]) -> bool:
+    return _image_column(cells) is not None and not cells[0].startswith("# ")
 
 
-def from_cells(
-    file: Path, spec: Input, table: Iterable[Cells], what: str, separator: str = "", unit: str = ""
-) -> Listing | None:
-    """Find the header and the columns of any table. Rows above the first sample are its title and header."""
-    table = (row for row in table if any(row[1]))
-    top = [row for row in islice(table, SAMPLE) if _filled(row[1])]
-    if (start := _start([cells for _, cells in top], spec)) is None or start >= len(top):
-        return None
-    body = [cells for _, cells in top[start:] if _filled(cells) > 1 or _is_sample(cells)] or [top[start][1]]
-    above = [cells for _, cells in reversed(top[:start])]
-    header, where = _header(above, separator), place(file, top[start][0], unit)
-    if separator == " " and len(header) > 2 and not spec.columns:
-        raise AnnotationError(f"{where}: spaces part more than two columns. Name two, as in --columns 1,2.")
-    image = next((at for at in map(_image_column, body) if at is not None), None)
-    width = max(len(header) or _width(body), (image or 0) + 1)
-    sample = [(cells + [""] * width)[:width] for cells in body]
-    chosen = columns.choose(header, sample, image, spec.columns, where)
-    if spec.format != "plain" and any(cell.startswith('[{"') for cell in body[0]):
-        raise AnnotationError(
-            f"{where}: outlines in a table. Save them as PaddleOCR does: a photo, a tab, JSON."
-        )
-    if chosen.label == width - 1 and separator in (",", ";", "|") and not spec.columns:
-        chosen = chosen._replace(rest=True)
-    padding = min(len(cells) - _filled(cells) for cells in (*above[:1], *body))  # empty columns at the right
-    if spec.columns:
-        width = 0
-    if start:
-        what += f", from {unit or 'line'} {top[start][0]}" if start > 1 or not header else ", with a header"
-    layout = _Layout(file, unit, chosen, header, width, separator, padding, image is not None)
-    return Listing(what, layout.rows(chain(top[start:], table)), unit=unit, labeled=chosen.label is not None)
+def _is_in_body(cells: list[str], header: list[str]) -> bool:
+    is_comment = cells[0].startswith("# ")
+    return _names_an_image(cells) or (
+        filled(cells) > 1 and not is_comment and cells[: len(header) or 1] != header
+    )
 
 
-def _start(rows: Sequence[list[str]], spec: Input) -> int | None:
-    """The first row that is a sample."""
-    start = next((at for at, cells in enumerate(rows) if _is_sample(cells)), None)
-    if start is None:  # names without a suffix
-        heads = (at + 1 for at, cells in enumerate(rows) if columns.is_header(cells))
-        return next(heads, int(not spec.columns[0].isdigit()) if spec.columns else None)
+def _first_sample(file: LabelFile, rows: Sequence[list[str]]) -> int | None:
+    start = next((at for at, cells in enumerate(rows) if _names_an_image(cells)), None)
+    if start is None:
+        return _first_without_suffix(file, rows)
     image, width = _image_column(rows[start]) or 0, len(rows[start])
     # `a.avif` is no title: it must be counted, though it cannot be read.
-    while start and len(cells := rows[start - 1]) == width and _filled(cells) > 1:
-        if not _FILE_NAME.fullmatch(cells[image].strip()) or columns.is_header(cells):
+    for cells in reversed(rows[:start]):
+        is_alike = len(cells) == width and filled(cells) > 1 and _FILE_NAME.fullmatch(cells[image].strip())
+        if not is_alike or columns.is_header(cells):
             break
         start -= 1
     return start
 
 
+def _first_without_suffix(file: LabelFile, rows: Sequence[list[str]]) -> int | None:
+    for at, cells in enumerate(rows):
+        if columns.is_header(cells):
+            return at + 1
+    if file.spec.columns:
+        return 0 if file.spec.columns[0].isdigit() else 1
+    names = [cells[0].strip() for cells in rows]
+    start = next((at for at, name in enumerate(names) if file.is_image_stem(name)), None)
+    # A row whose image is missing is no title either. Such names have digits, and titles have spaces.
+    while start and filled(rows[start - 1]) > 1 and re.fullmatch(r"[^\s#]*\d\S*", names[start - 1]):
+        start -= 1
+    return start
+
+
 def _header(above: Sequence[list[str]], separator: str) -> list[str]:
-    """The nearest row with known names, or else the nearest one if it has several cells."""
-    known = next(filter(columns.is_header, above), None)
-    cells = known or (above[0] if above and _filled(above[0]) > 1 and separator != " " else [])
-    return cells[: _filled(cells)]
+    """Return the nearest row with known names, or else the nearest one if it has several cells."""
+    cells = next(filter(columns.is_header, above), [])
+    if not cells and above and filled(above[0]) > 1 and separator != " " and not above[0][0].startswith("# "):
+        cells = above[0]
+    return cells[: filled(cells)]
 
 
 def _width(body: Sequence[list[str]]) -> int:
-    """The number of columns that most rows have. A label with a separator in it makes no further one."""
-    if max(map(_filled, body)) == 1:
+    """Count the columns. A further field in at most half of the rows is a label that holds the separator."""
+    if max(map(filled, body)) == 1:
         return min(len(body[0]), 2)
-    return max(median_low(map(_filled, body)), 2)
+    return max(median_low(map(filled, body)), 2)
 
 
-def _is_sample(cells: Sequence[str]) -> bool:
-    return _image_column(cells) is not None and not cells[0].startswith("# ")
-
-
-@dataclass
+@dataclass(kw_only=True)
 class _Layout:
-    file: Path
+    file: LabelFile
     unit: str
-    chosen: columns.Columns
+    columns: columns.Columns
     header: list[str]
-    width: int  # the most fields that a row may have; 0 for any number
+    max_width: int  # the most fields that a row may have; 0 for any number
     separator: str
-    padding: int
-    suffixed: bool  # the images' names have suffixes
+    padding: int  # empty columns at the right, as a spreadsheet leaves them
+    has_suffixes: bool
 
     def rows(self, table: Iterable[Cells]) -> Iterator[Row]:
-        at_image, at_label, at_split, at_set, rest = self.chosen
-        needed = max(at_image, at_label or 0, at_split or 0, at_set or 0) + 1
+        at_image, at_label = self.columns.image, self.columns.label
+        width, has_extras = self.columns.width, self.columns.has_extras
         for number, cells in table:
-            if len(cells) != needed:
-                cells = self._fitted(number, cells, needed, rest)
+            if cells[0].startswith("# ") and (at_image == 0 or _image_column(cells) is None):
+                continue
+            if len(cells) != width:
+                cells = self._fitted(number, cells)
             image = cells[at_image].strip()
             label = None if at_label is None else cells[at_label]
-            split = None
             if not is_image(image) and self._is_no_sample(number, cells, image, label):
                 continue
-            if image[0] == "#" and image[1:2] == " ":
-                continue
-            if at_split is not None:
-                group = None if at_set is None else cells[at_set].strip()
-                split = columns.split_in(cells[at_split], group, self.file, number, self.unit)
+            if label and self.unit:
+                label = exact_text(label, self._place(number), "label")
             for name in _alternatives(image) if image[0] == "[" else (image,):
-                yield number, Record(name, label), split
+                record = Record(name, label)
+                split = (
+                    columns.read_extras(record, cells, self.columns, self._place(number))
+                    if has_extras
+                    else None
+                )
+                yield number, record, split
 
-    def _fitted(self, number: int, cells: list[str], needed: int, rest: bool) -> list[str]:
-        if len(cells) < needed:
-            return cells + [""] * (needed - len(cells))
-        if rest:
-            end = max(len(cells) - self.padding, _filled(cells), needed)
-            return [*cells[: needed - 1], self.separator.join(cells[needed - 1 : end])]
-        if self.width and _filled(cells) > self.width and self.separator != " ":
+    def _place(self, number: int) -> str:
+        return place(self.file.path, number, self.unit)
+
+    def _fitted(self, number: int, cells: list[str]) -> list[str]:
+        width = self.columns.width
+        if len(cells) < width:
+            return cells + [""] * (width - len(cells))
+        if self.columns.rest and self.columns.label == width - 1:
+            end = max(len(cells) - self.padding, filled(cells), width)
+            return [*cells[: width - 1], self.separator.join(cells[width - 1 : end])]
+        if self.max_width and filled(cells) > self.max_width:
             raise AnnotationError(
-                f"{place(self.file, number, self.unit)}: {_filled(cells)} fields where the other rows have "
-                f"{self.width}. Mend the row, or name the image's and the label's, as in --columns 1,2."
+                f"{self._place(number)}: {filled(cells)} fields where the other rows have {self.max_width}. "
+                "Mend the row, or name the image's and the label's, as in --columns 1,2."
             )
         return cells
 
     def _is_no_sample(self, number: int, cells: list[str], image: str, label: str | None) -> bool:
-        """Pass over empty rows, comments and a header that is repeated, as in files that were joined."""
-        filled = cells[: _filled(cells)]
-        if not filled or filled[0].startswith("#") or filled == self.header or columns.is_header(filled):
+        """Pass over empty rows, comments and a repeated header. Refuse any other row that names no image."""
+        cells = cells[: filled(cells)]
+        if not cells or cells[0].startswith("#") or cells == self.header or columns.is_header(cells):
             return True
-        if (
-            not image
-            or (label == "" and " " in image)
-            or not (_ANY_SUFFIX.search(image) or (label and not self.suffixed))
-        ):
-            raise AnnotationError(
-                f"{place(self.file, number, self.unit)}: expected an image and a label as in the rows above, "
-                f"but found {(self.separator or ' ').join(filled)[:80]!r}. Mend or delete it."
-                + " If labels in quotes run over several lines, add --format quoted."
-                * ('"' in filled[0])
-            )
-        return False
+        if self.has_suffixes:
+            has_other_suffix = _ANY_SUFFIX.search(image) is not None and not (label == "" and " " in image)
+            is_name = has_other_suffix or (bool(label) and self.file.is_image_stem(image))
+        else:
+            is_name = bool(image) and (bool(label) or self.file.is_image_stem(image))
+        if is_name:
+            return False
+        found = (self.separator or " ").join(cells)
+        remedy = "Mend or delete it."
+        if '"' in cells[0]:
+            remedy += " If labels in quotes run over several lines, add --format quoted."
+        raise AnnotationError(
+            f"{self._place(number)}: expected an image and a label as in the rows above, "
+            f"but found {found[:80]!r}. {remedy}"
+        )
 
 
 def _alternatives(image: str) -> list[str]:
+    """PaddleOCR lets several images share a label, as in `["a.jpg", "b.jpg"]`."""
     with suppress(msgspec.DecodeError):
         return msgspec.json.decode(image, type=list[str]) or [image]
     return [image]

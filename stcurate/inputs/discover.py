@@ -1,249 +1,345 @@
-"""What an input holds: each of its files is read, or named in a note."""
+"""What an input holds. Each of its files is read, or named in a note."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from contextlib import suppress
+from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path, PurePath
 
 from msgspec.structs import replace
 
 from stcurate.errors import AnnotationError, MissingDataError, StcurateError
-from stcurate.formats import sidecars, stores
-from stcurate.formats.listing import Listing, is_image
-from stcurate.formats.sidecars import Sidecar, Sidecars
-from stcurate.inputs import names, overlap
-from stcurate.inputs.found import Found
-from stcurate.inputs.gather import Gatherer
-from stcurate.inputs.recognise import first_line, is_by_product, may_hold_labels, recognise
+from stcurate.formats import crop_texts, icdar, known
+from stcurate.formats.file_names import read_file_names
+from stcurate.formats.label_file import LabelFile
+from stcurate.formats.listing import ListFormat, Listing, NoTextError, SidecarFormat, Traits, is_image
+from stcurate.formats.lmdb_records import read_lmdb
+from stcurate.formats.records import Record
+from stcurate.inputs import names, overlap, refusals
+from stcurate.inputs.assign_splits import Splits
+from stcurate.inputs.candidates import (
+    ARCHIVES,
+    OTHER_IMAGES,
+    Candidates,
+    in_natural_order,
+    is_by_product,
+    list_candidates,
+    may_hold_labels,
+)
+from stcurate.inputs.disk import Disk, stem_of
+from stcurate.inputs.found import Found, PackedRecords
+from stcurate.inputs.gather import FIRST_ROWS, Gatherer
+from stcurate.inputs.locate import LEVELS
+from stcurate.limits import MAX_SEARCHED_FOLDERS
 from stcurate.recipe import Input
 from stcurate.store import manifest, publish
-from stcurate.store.containers import local_path
-from stcurate.store.folder import natural
+from stcurate.store.containers import Container, local_path
+from stcurate.store.edits import is_edits_file
 from stcurate.store.lmdbs import DATA_FILE
-from stcurate.store.sets import EXPORT_FILE, find_sets, has_labels, is_own_build, walk
-from stcurate.store.splits import (
-    dataset_name,
-    path_text,
-    stated_split,
-)
-
-_ARCHIVES = {".zip", ".tar", ".gz", ".tgz", ".7z", ".rar", ".bz2", ".xz"}
-_OTHER_IMAGES = {".heic", ".heif", ".avif", ".jxl", ".jp2", ".svg", ".pdf"}
-_FORMATS = (
-    "stcurate reads lists of image and label, JSON Lines, PaddleOCR, ICDAR, LabelMe, MMOCR, Parquet and LMDB"
-)
+from stcurate.store.sets import EXPORT_FILE, find_sets, has_labels, is_own_build
+from stcurate.store.splits import dataset_name, path_text, stated_split
 
 
 class Discovery:
     """Reads one input. `found` are its samples, and `notes` say what was passed over."""
 
-    def __init__(self, spec: Input) -> None:
+    def __init__(self, spec: Input, group_column: str = "group") -> None:
         self.path = path = local_path(spec.path).expanduser()
         if not path.exists():
             raise MissingDataError(f"{path}: no such file or folder.")
-        whole = path.is_dir() or path.name == DATA_FILE or _is_of_build(path)
         self.top = Path(os.path.realpath(path if path.is_dir() else path.parent))
-        if spec.format == "auto" and (self.top / EXPORT_FILE).exists():
+        self.is_export = any(
+            (folder / EXPORT_FILE).is_file() for folder in (self.top, *self.top.parents[:LEVELS])
+        )
+        if self.is_export and spec.format == "auto":
             spec = replace(spec, format="plain")
-        self.spec, self.gather = spec, Gatherer(spec, self.top)
+        self.spec, self.group_column, self.disk = spec, group_column, Disk()
         self.found: list[Found] = []
         self.notes: list[str] = []
-        self.unknown: list[Path] = []  # may hold labels, in a form that is not recognised
+        self.unknown: list[LabelFile] = []  # may hold labels, in a format that is not known
+        self.textless: dict[Path, NoTextError] = {}
         self.passed: list[Path] = []  # recognised, and not needed
-        if whole:
-            self._read_folder()
-        else:
+
+        is_of_build = path.name in (publish.INFO_FILE, manifest.FILE) and is_own_build(self.top)
+        self.is_folder = path.is_dir() or path.name == DATA_FILE or is_of_build
+        is_store = is_own_build(self.top) or (self.top / DATA_FILE).is_file()
+        self.files = list_candidates(self.top) if self.is_folder and not is_store else Candidates()
+        self.splits = Splits(self.top, self.disk, self.files.images, overruled=spec.split is not None)
+        self.gather = Gatherer(spec, self.top, self.disk, self.splits, self._open)
+        if not self.is_folder:
             self._read_file(self.top / path.name)
+        elif is_store:
+            self._read_lmdbs()
+        else:
+            self._read_folder()
 
     def _read_file(self, file: Path) -> None:
-        if is_image(file.name):
-            self._read_images([path_text(file.name)], alone=True)
-        elif file.suffix.lower() in _ARCHIVES:
+        if file.suffix.lower() in ARCHIVES:
             raise AnnotationError(f"{self.path}: an archive. Unpack it, and name the folder.")
-        elif file.suffix.lower() in (".mdb", ".lmdb"):
+        if file.suffix.lower() in (".mdb", ".lmdb"):
             raise AnnotationError(
                 f"{self.path}: an LMDB is read as a folder that holds {DATA_FILE}. Name that."
             )
-        elif file.is_file():
-            self._read_labels([file], alone=True)
+        if is_image(file.name):
+            self._read_images([path_text(file.name)])
+        elif self.spec.format == "filenames":
+            raise AnnotationError(f"{self.path}: --format filenames reads a folder of images. Name that.")
+        else:
+            self._read_label_files([file])
         if not self.found:
-            raise self._unrecognised([file])
+            raise next(iter(self.textless.values()), None) or refusals.unknown_file(
+                self._open(file), self.path
+            )
 
     def _read_folder(self) -> None:
-        if is_own_build(self.top) or (self.top / DATA_FILE).is_file():
-            self._read_lmdbs(self.top, [])
-            return
-        files, lmdbs, ours = self._walk()
-        others = sorted(
-            (Path(file) for file in files if not is_image(file)),
-            key=lambda f: _order(self._relative(f)),
-        )
-        self.gather.unnamed = set(map(self._relative, filter(is_image, files)))
-        if lmdbs:
-            self._read_lmdbs(self.top, ours)
-        if self.spec.format not in ("photos", "crops"):
-            self._read_labels([file for file in others if may_hold_labels(file)], alone=False)
-        if self.unknown and not self.found and self.spec.split != "unlabeled":
-            raise self._unrecognised(self.unknown)
-        self._read_images(sorted(self.gather.unnamed, key=_order), alone=not self.found)
-        if not self.found:
-            self.found = [found for at in ours for found in Discovery(replace(self.spec, path=str(at))).found]
-            ours = []
-        if not self.found:
-            packed = any(file.suffix.lower() in _ARCHIVES for file in others)
-            raise MissingDataError(
-                f"{self.path}: no labels and no images." + " Unpack its archives." * packed
+        files = self.files
+        if files.has_lmdbs:
+            self._read_lmdbs()
+        label_files = list(filter(may_hold_labels, files.others))
+        if self.spec.format == "filenames":
+            self._read_split_lists(label_files)
+        elif self.spec.format in known.WITHOUT_LABEL_FILES:
+            self.passed += label_files
+        else:
+            self._read_label_files(label_files)
+            if not self.found and self.spec.split != "unlabeled":
+                self._refuse_unread()
+        if self.spec.format != "lmdb":
+            named = {
+                r.image for one in self.found if one.container in ("files", "labelme") for r in one.records
+            }
+            self._read_images(
+                sorted((image for image in files.images if image not in named), key=in_natural_order)
             )
-        self._note("label files in no known format, which were not read", self.unknown)
-        self._note("label files that were not read, as they add nothing to the others", self.passed)
-        self._note("builds and exports that were not read", ours)
+        if not self.found:
+            for folder in files.ours:
+                inner = Discovery(replace(self.spec, path=str(folder)), self.group_column)
+                self.found += inner.found
+                self.notes += inner.notes
+            files.ours = []
+        if not self.found:
+            packed = any(file.suffix.lower() in ARCHIVES for file in files.others)
+            remedy = "Unpack its archives." if packed else "Is it the right folder?"
+            raise MissingDataError(f"{self.path}: no labels and no images. {remedy}")
         self._note(
-            "images in formats that are not read", (f for f in others if f.suffix.lower() in _OTHER_IMAGES)
+            "label files in no known format, which were not read", (file.path for file in self.unknown)
+        )
+        self._note("label files with no text in them, which were not read", self.textless)
+        self._note("label files that were not read, as they add nothing to the others", self.passed)
+        self._note("builds and exports that were not read", files.ours)
+        self._note(
+            "images in formats that are not read",
+            (f for f in files.others if f.suffix.lower() in OTHER_IMAGES),
         )
 
-    def _walk(self) -> tuple[list[str], bool, list[Path]]:
-        """Every file outside LMDBs, whether there are any of those, and the builds and exports below."""
-        files: list[str] = []
-        lmdbs, ours = False, []
-        for folder, folders, inside in walk(self.top):
-            if folder != self.top and (is_own_build(folder) or EXPORT_FILE in inside):
-                ours.append(folder)
-                folders.clear()
-                continue
-            lmdbs = lmdbs or DATA_FILE in inside
-            files += map(os.path.join(folder, "").__add__, inside)
-        return files, lmdbs, ours
+    def _refuse_unread(self) -> None:
+        """Images are never taken for unlabeled while a file beside them may hold their labels."""
+        if self.textless:
+            raise next(iter(self.textless.values()))
+        if self.unknown or self.spec.format not in known.ANY_FORMAT:
+            raise refusals.unknown_folder(
+                self.path, self.unknown, self._some(f.path for f in self.unknown), self.spec
+            )
 
-    def _relative(self, file: Path | str) -> str:
-        return path_text(str(file)[len(str(self.top)) :].lstrip(os.sep))
+    def _open(self, path: Path) -> LabelFile:
+        return LabelFile(
+            path, self.spec, lambda name: stem_of(name.replace("\\", "/")) in self._stems, self.group_column
+        )
 
-    def _read_lmdbs(self, top: Path, ours: Sequence[Path]) -> None:
-        for stored in find_sets(top):
-            if any(stored.path.is_relative_to(folder) for folder in ours):
+    @cached_property
+    def _stems(self) -> set[str]:
+        """The stems of the input's images, and of those that its label files could reach."""
+        if self.files.images:
+            return set(map(stem_of, self.files.images))
+        levels = self.disk.levels(self.gather.home, LEVELS, MAX_SEARCHED_FOLDERS)
+        return {
+            stem
+            for folder in chain.from_iterable(levels)
+            for stem in self.disk.contents(folder).images_by_stem
+        }
+
+    def _read_lmdbs(self) -> None:
+        is_build = is_own_build(self.top)
+        for stored in find_sets(self.top):
+            if any(stored.path.is_relative_to(folder) for folder in self.files.ours):
                 continue
-            alone = stored.path == top
-            split = stored.split
-            labeled = split != "unlabeled" and has_labels(stored.path)
-            outer = names.dataset(top)
-            name = path_text(stored.name)
-            records = stores.read_lmdb(stored.path, labeled=labeled)
-            if (first := next(records, None)) is None:
+            labeled = stored.split != "unlabeled" and has_labels(stored.path)
+            records = read_lmdb(stored.path, labeled=labeled)
+            first = list(islice(records, FIRST_ROWS))
+            if not first:
                 self.notes.append(f"{stored.path}: an LMDB with no samples.")
                 continue
-            kept = name if is_own_build(top) else dataset_name(name)
+            dataset, traits = names.dataset(self.top), Traits("an LMDB")
+            if is_build:
+                dataset, traits = (*dataset, stored.name), Traits("a stcurate build")
+            elif stored.path != self.top:
+                dataset, traits = (
+                    (*dataset, *filter(None, [dataset_name(stored.name)])),
+                    Traits("a tree of LMDBs"),
+                )
+            if not any(map(is_own_build, stored.path.parents[:3])):
+                self.gather.guards.check(stored.path, str(stored.path), first, traits)
             self.found.append(
                 Found(
                     file=stored.path,
-                    dataset=outer if alone or not kept else (*outer, kept),
-                    split=split,
-                    what="a stcurate build"
-                    if is_own_build(top)
-                    else "an LMDB"
-                    if alone
-                    else "a tree of LMDBs",
+                    dataset=dataset,
+                    split=stored.split,
+                    traits=traits,
                     root=stored.path,
-                    records=chain([first], records),
+                    records=chain(first, records),
                     container="lmdb",
-                    scope=split or "",
+                    scope=stored.split or "",
                     labeled=labeled,
                 )
             )
 
-    def _read_labels(self, files: Sequence[Path], *, alone: bool) -> None:
+    def _read_label_files(self, paths: Sequence[Path]) -> None:
+        listings, sidecars = self._recognise(paths)
+        bare = {path: listing for path, listing in listings.items() if not listing.labeled}
+        if self.is_folder:
+            for path, listing in bare.items():
+                self._read_split_list(path, listing)
+                del listings[path]
+        found: list[Found] = []
+        for path in list(listings):
+            try:
+                found += self.gather.listing(path, listings.pop(path), files=len(paths))
+            except NoTextError as error:
+                self.textless[path] = error
+        for (_, kind), files in sidecars.items():
+            try:
+                found += self.gather.sidecars(kind.read(files))
+            except NoTextError as error:
+                self.textless |= dict.fromkeys((file.path for file in files), error)
+        self.gather.guards.check_small_files()
+        needless = set(
+            map(id, overlap.repeats([one for one in found if one.labeled and one.container != "parquet"]))
+        )
+        self.found += [one for one in found if id(one) not in needless]
+        self.passed += sorted({one.file for one in found} - {one.file for one in self.found})
+
+    def _recognise(
+        self, paths: Sequence[Path]
+    ) -> tuple[dict[Path, Listing], dict[tuple[Path, SidecarFormat], list[LabelFile]]]:
+        """Return the lists, and the sidecars by their folder and format."""
         listings: dict[Path, Listing] = {}
-        texts: dict[Path, list[Path]] = defaultdict(list)  # by folder, the files that are named after images
-        labelme: dict[Path, list[Sidecar]] = defaultdict(list)
-        stems = {image.rpartition("/")[2].rpartition(".")[0].lower() for image in self.gather.unnamed}
-        for file in files:
-            if not alone and is_by_product(file):
-                self.passed.append(file)
-            elif (kind := recognise(file, self.spec, stems)) is None:
-                self.unknown.append(file)
-            elif isinstance(kind, Sidecar):
-                labelme[file.parent].append(kind)
-            elif not isinstance(kind, Listing):
-                texts[file.parent].append(file)
-            elif kind.embedded:
-                self.found += self.gather.embedded(file, kind)
-            else:
-                listings[file] = kind
-
-        found = self._read_lists(listings, others=bool(texts or labelme))
-        for group in labelme.values():
-            found += self.gather.sidecars([one.file for one in group], Sidecars("LabelMe", iter(group)))
-        for named_files in texts.values():
-            if read := sidecars.read_texts(named_files, self.spec):
-                found += self.gather.sidecars(named_files, read)
-            else:
-                self.unknown += named_files
-        needless = overlap.repeats([one for one in found if one.labeled])
-        found = [one for one in found if not any(one is other for other in needless)]
-        self.passed += sorted({one.file for one in needless} - {one.file for one in found})
-        self.found += found
-
-    def _read_lists(self, listings: dict[Path, Listing], *, others: bool) -> list[Found]:
-        """Lists of images alone come first: beside labels, all that they can say is each image's split."""
-        labeled = {file: listing for file, listing in listings.items() if listing.labeled}
-        bare = {file: listing for file, listing in listings.items() if not listing.labeled}
-        beside = bool(labeled or others or self.found)
-        if not beside and not self.path.is_dir():
-            return [found for file, listing in bare.items() for found in self.gather.listing(file, listing)]
-        unnamed = set(self.gather.unnamed) if bare else self.gather.unnamed
-        for file, listing in bare.items():
-            if beside and self.gather.stated(file):
-                for found in self.gather.listing(file, listing):
-                    self.gather.listed |= {record.image: str(found.split) for record in found.records}
+        sidecars: dict[tuple[Path, SidecarFormat], list[LabelFile]] = defaultdict(list)
+        has_others = not all(map(is_by_product, paths))
+        for file in map(self._open, paths):
+            if has_others and is_by_product(file.path):
+                self.passed.append(file.path)
                 continue
             try:
-                self.gather.listing(file, listing)
-                self.passed.append(file)
-            except AnnotationError:  # its lines are more than names, as `OPEN a.png` is
-                self.unknown.append(file)
-        self.gather.unnamed = unnamed
-        return [found for file, listing in labeled.items() for found in self.gather.listing(file, listing)]
+                kind = self._format_of(file)
+                if isinstance(kind, ListFormat):
+                    listings[file.path] = kind.read(file)
+                elif kind:
+                    sidecars[file.path.parent, kind].append(file)
+                    file.release()
+                else:
+                    self.unknown.append(file)
+                    file.release()
+            except NoTextError as error:
+                self.textless[file.path] = error
+        for folder, kind in list(sidecars):  # among outlines, a file with none is empty or broken
+            if kind is icdar.FORMAT:
+                sidecars[folder, kind] += sidecars.pop((folder, crop_texts.FORMAT), [])
+        self._adopt_orphans(sidecars)
+        return listings, sidecars
 
-    def _read_images(self, images: Sequence[str], *, alone: bool) -> None:
-        """Images that no label names. Beside labels, they count only if their folder gives them a use."""
+    def _adopt_orphans(self, sidecars: dict[tuple[Path, SidecarFormat], list[LabelFile]]) -> None:
+        """Put a text file whose image is missing with the others that are named like it, so it is counted."""
+
+        def naming(file: LabelFile) -> tuple[Path, str]:
+            return file.path.parent, re.sub(r"\d+", "0", file.path.name)
+
+        texts = (
+            (files for (_, kind), files in sidecars.items() if kind.kind == "text") if self.unknown else ()
+        )
+        groups = {naming(file): files for files in texts for file in files}
+        for file in self.unknown:
+            groups.get(naming(file), []).append(file)
+        self.unknown = [file for file in self.unknown if naming(file) not in groups]
+
+    def _format_of(self, file: LabelFile) -> known.Format | None:
+        is_table = file.kind == "text" and not file.is_image_stem(file.image_stem)
+        if is_table and self.is_folder and is_edits_file(file.path):
+            raise NoTextError(f"{file.path}: a file of edits. Name it with --edits.")
+        if self.spec.format in known.ANY_FORMAT:
+            return known.recognise(file)
+        kind = known.recognise(file, self.spec.format)
+        if kind is None and self.is_folder and stated_split(PurePath(file.path.name)):
+            return _as_split_list(file)
+        return kind
+
+    def _read_split_lists(self, paths: Sequence[Path]) -> None:
+        """Beside labels in file names, a list named for a split gives that split, whatever else it holds."""
+        for file in map(self._open, paths):
+            with suppress(StcurateError):
+                kind = known.recognise(file)
+                if isinstance(kind, ListFormat):
+                    self.splits.read_list(file.path, kind.read(file).rows)
+            if not stated_split(PurePath(file.path.name)):
+                self.passed.append(file.path)
+
+    def _read_split_list(self, path: Path, listing: Listing) -> None:
+        before = dict(self.splits.listed) if not self.splits.of_label_file(path) else None
+        if not self.splits.read_list(path, listing.rows):  # its lines are more than names, as `OPEN a.png` is
+            self.unknown.append(self._open(path))
+        elif before == self.splits.listed:
+            self.passed.append(path)
+
+    def _read_images(self, images: Sequence[str]) -> None:
+        """Take the images that no label names. Beside labels, only test and unlabeled ones have a use."""
+        if self.spec.format == "filenames":
+            self.found += self.gather.records(
+                read_file_names(images, self.spec.pattern), Traits("labels in file names")
+            )
+            return
         groups: dict[str | None, list[str]] = defaultdict(list)
         for image in images:
-            if self.spec.split == "test" or alone:
-                groups["test" if self.spec.split == "test" else "unlabeled"].append(image)
+            if self.spec.split == "test":
+                split: str | None = "test"
+            elif not self.found:
+                split = "unlabeled"
             else:
-                split = stated_split(PurePath(image).parent) or self.gather.split
-                groups[split if split in ("test", "unlabeled") else None].append(image)
+                split = (
+                    self.splits.listed.get(image)
+                    or stated_split(PurePath(image).parent)
+                    or self.splits.of_input
+                )
+            groups[split if split in ("test", "unlabeled") else None].append(image)
         self._note("images that no label names, which were not read", groups.pop(None, []))
+        if not self.found and self.spec.format == "auto" and self.spec.split is None:
+            refusals.refuse_crops(self.path, self.top, images)
         for split, members in groups.items():
-            crops = split == "test" or self.spec.format == "crops"
-            self.found.append(self.gather.images(members, str(split), crops=crops))
+            are_crops = split == "test" or self.spec.format == "crops" or self.is_export
+            traits = Traits("crops with no labels" if are_crops else "photos with no labels")
+            records = PackedRecords(Record(image, None) for image in members)
+            whence = self.top if len(members) > 1 else self.top / members[0]
+            dataset = names.dataset(self.top)
+            container: Container = "crops" if are_crops else "files"
+            self.found.append(
+                self.gather.found(whence, dataset, split, traits, records, container, labeled=False)
+            )
 
     def _note(self, what: str, files: Iterable[Path | str]) -> None:
-        if listed := [file if isinstance(file, str) else self._relative(file) for file in files]:
-            self.notes.append(f"{path_text(self.path)}: {what}: {_some(listed)}.")
+        if listed := self._some(files):
+            self.notes.append(f"{path_text(self.path)}: {what}: {listed}.")
 
-    def _unrecognised(self, files: Sequence[Path]) -> StcurateError:
-        if not self.path.is_dir():
-            first = first_line(files[0], self.spec)
-            place, found = (f":{first[0]}", f" It starts with {first[1][:80]!r}.") if first else ("", "")
-            return AnnotationError(
-                f"{self.path}{place}: no labels in a known format.{found} {_FORMATS}. "
-                "In a table, name the columns with --columns IMAGE,LABEL."
-            )
-        return AnnotationError(
-            f"{self.path}: labels in no known format: {_some(list(map(self._relative, files)))}. {_FORMATS}. "
-            "If its images are meant to have no labels, add --format photos or --format crops."
+    def _some(self, files: Iterable[Path | str]) -> str:
+        return refusals.some(
+            [file if isinstance(file, str) else path_text(file.relative_to(self.top)) for file in files]
         )
 
 
-def _order(relative: str) -> tuple[tuple[list[str], str], ...]:
-    """A folder's files come before those of its subfolders, and `img_2` before `img_10`."""
-    folder, _, name = relative.rpartition("/")
-    return natural(folder), natural(name)
-
-
-def _some(listed: Sequence[str]) -> str:
-    return ", ".join(listed[:8]) + (f" and {len(listed) - 8:,} more" if len(listed) > 8 else "")
-
-
-def _is_of_build(file: Path) -> bool:
-    return file.name in (publish.INFO_FILE, manifest.FILE) and is_own_build(file.parent)
+def _as_split_list(file: LabelFile) -> ListFormat | None:
+    """Lists of images alone give their splits whichever format --format names."""
+    with suppress(StcurateError):
+        kind = known.recognise(file)
+        if isinstance(kind, ListFormat) and not kind.read(file).labeled:
+            return kind
+    return None

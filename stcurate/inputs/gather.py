@@ -1,184 +1,245 @@
-"""From recognised label files to records: place each image, and sort the records by split."""
+"""From label files to records: check the labels, locate each image, and sort the records by split."""
 
 import os
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import cache
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
 
 from stcurate.errors import AnnotationError
-from stcurate.formats.listing import Listing, Row, place
+from stcurate.formats.label_file import LabelFile
+from stcurate.formats.listing import Listing, Row, Sidecar, Sidecars, Traits, no_text, place
 from stcurate.formats.records import Record
-from stcurate.formats.sidecars import Sidecars, image_stem
-from stcurate.inputs import locate, names
+from stcurate.inputs import boxes, names
+from stcurate.inputs.assign_splits import Splits
+from stcurate.inputs.disk import Disk, prefix
 from stcurate.inputs.found import Found, PackedRecords
+from stcurate.inputs.guards import Guards
+from stcurate.inputs.locate import Location, Probes, Search, remapped
+from stcurate.inputs.owners import Owners
+from stcurate.inputs.sidecar_images import SidecarImages
 from stcurate.limits import MAX_LABEL_CHARS, MAX_PATH_CHARS
 from stcurate.recipe import Input
-from stcurate.store.containers import Container
-from stcurate.store.splits import (
-    path_text,
-    split_of_image_folders,
-    split_of_input,
-    split_of_label_file,
-    stated_split,
-)
+from stcurate.store.containers import Container, open_images
+from stcurate.store.splits import path_text
 
-_PROBES = 64  # images that tell which folder a list's paths start from
+FIRST_ROWS = 1024  # that show what a file's labels and boxes are, and where its images lie
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio puts it before the name of an uploaded file
+_MAX_FOREIGN_FOLDERS = 6
 
 
 class Gatherer:
     """Reads the label files of one input. Every record's image is relative to `top`."""
 
-    def __init__(self, spec: Input, top: Path) -> None:
-        self.spec, self.top, self.home = spec, top, names.home(top)
-        self.disk = locate.Disk()
-        self.split = split_of_input(top)
-        self.listed: dict[str, str] = {}  # the splits that lists of images alone give
-        self.unnamed: set[str] = set()  # images that no label file has named so far
+    def __init__(
+        self, spec: Input, top: Path, disk: Disk, splits: Splits, open_file: Callable[[Path], LabelFile]
+    ) -> None:
+        self.spec, self.top, self.disk, self.splits, self.open_file = spec, top, disk, splits, open_file
+        self.home = names.home(top)
+        self.owners = Owners(disk, open_file)
+        self.guards = Guards(disk, accept=spec.accept_labels or spec.format == "plain")
+        self._prefix = cache(partial(prefix, root=top))
 
-    def stated(self, file: Path) -> str | None:
-        return split_of_label_file(file.relative_to(self.top))
-
-    def listing(self, file: Path, listing: Listing) -> list[Found]:
+    def listing(self, file: Path, listing: Listing, *, files: int = 1) -> list[Found]:
+        """Read a label file for many images. The input has `files` of them."""
         rows = iter(listing.rows)
-        if not (first := list(islice(rows, 1024))):
-            raise AnnotationError(f"{file}: {listing.what}, but with no labels in it.")
-        stated = self.stated(file)
-        probes = list(dict.fromkeys(self._written(record.image) for _, record, _ in first))
-        probes = probes[:: len(probes) // _PROBES + 1]
-        beside = listing.names_its_folder and all(
-            name.count("/") == 1 and not self.disk.has(file.parent, name) for name in probes
-        )
-        beside = beside and any(self.disk.has(file.parent, name.partition("/")[2]) for name in probes)
-        base = file.parent if beside else self.disk.base(file, probes, stated or self.split, self.home)
-
-        @cache
-        def folder(written: str) -> tuple[locate.Contents, str, str | None]:
-            contents = self.disk.folder(base, "" if beside else written)
-            prefix = (
-                written
-                if written[1:3] == ":/" and os.name != "nt"
-                else locate.prefix(contents.path, self.top)
+        first = list(islice(rows, FIRST_ROWS))
+        if not first:
+            raise no_text(file, f"{listing.traits.what} that lists no words")
+        where, records = place(file, first[0][0], listing.unit), [record for _, record, _ in first]
+        self.guards.check(file, where, records, listing.traits, files=files)
+        stated = self.splits.of_label_file(file, records[0].label)
+        named = {record.image for record in records}
+        is_of_one_image = len(named) == 1 and named.pop().rpartition(".")[0] == path_text(file.stem)
+        traits, any_word = listing.traits, False
+        container: Container = "parquet" if listing.embedded else "files"
+        if listing.embedded:
+            located = self._embedded(file, chain(first, rows))
+        else:
+            location, spell = self._locate(file, listing, records, stated, where)
+            located, any_word = (
+                self._located(file, location, spell, chain(first, rows)),
+                len(location.bases) > 1,
             )
-            return contents, prefix, split_of_image_folders(prefix.split("/"))
-
-        hits, what = 0, listing.what + " of images with no labels" * (not listing.labeled)
-        if not file.is_relative_to(base):
-            what += f", for the images in {locate.prefix(base, self.top) or './'}"
-
-        def placed() -> Iterator[Row]:
-            nonlocal hits
-            for number, record, split in chain(first, rows):
-                written = self._written(record.image)
-                cut = written.rfind("/") + 1
-                contents, prefix, by_folder = folder(written[:cut])
-                name = contents.find(written[cut:])
-                hits += name is not None
-                record.image = prefix + (name or written[cut:])
-                yield number, record, split or stated or self.listed.get(record.image) or by_folder
-
-        found = self._by_split(file, listing._replace(what=what, rows=placed()))
-        if not hits:
-            raise locate.not_found(self.disk, file, place(file, first[0][0], listing.unit), probes[0])
-        return found
-
-    def embedded(self, file: Path, listing: Listing) -> list[Found]:
-        name, stated = path_text(file.relative_to(self.top)), self.stated(file)
-        rows = ((n, Record(name + row.image, row.label), split or stated) for n, row, split in listing.rows)
-        return self._by_split(file, listing._replace(rows=rows), "parquet")
-
-    def _written(self, image: str) -> str:
-        image = image[:MAX_PATH_CHARS].replace("\\", "/")  # a longer one counts as missing
-        return locate.remapped(image, self.spec.remap) if self.spec.remap else image
-
-    def _by_split(self, file: Path, listing: Listing, container: Container = "files") -> list[Found]:
-        splits: dict[str | None, PackedRecords] = defaultdict(PackedRecords)
-        for number, record, split in listing.rows:
-            _check_label(record, file, number, listing.unit)
-            self.unnamed.discard(record.image)
-            splits[split or self.split].append(record)
+            if not file.is_relative_to(location.bases[0]):
+                traits = traits._replace(
+                    what=f"{traits.what}, for the images in {self._folders_text(location)}"
+                )
+        by_split = self._by_split(
+            file, listing.unit, self._with_boxes(located, traits, container, where), stated, any_word=any_word
+        )
         dataset = names.dataset(self.top, file.parent.relative_to(self.top).parts, file.stem)
-        found = []
-        for stated, records in splits.items():
-            split, _, group = (stated or "").partition("/")
-            one = self._found(file, split or None, listing.what, records, container)
-            own = dataset + (group,) * bool(group)
-            found.append(replace(one, dataset=own, dont_care=listing.dont_care, labeled=listing.labeled))
-        return found
+        if is_of_one_image:  # as OpenALPR has it, so its name is no dataset's
+            dataset = names.dataset(self.top)
+        return [
+            self.found(file, dataset, split, traits, own, container, labeled=listing.labeled)
+            for split, own in by_split.items()
+        ]
 
-    def _found(
-        self, file: Path, split: str | None, what: str, records: PackedRecords, container: Container
+    def sidecars(self, group: Sidecars) -> list[Found]:
+        """Read the label files of one folder. They belong to the input's own set, wherever they lie."""
+        sidecars = list(group.files)
+        worded = (sidecar for sidecar in sidecars if sidecar.records)
+        first = next(worded, None)
+        if first is None:
+            raise no_text(sidecars[0].file, f"{group.traits.what} that lists no words")
+        folder, where = first.file.parent, place(first.file, first.records[0][0])
+        records = list(islice((record for sidecar in sidecars for _, record in sidecar.records), FIRST_ROWS))
+        self.guards.check(first.file, where, records, group.traits)
+        stated = self.splits.of_sidecars(folder, records[0].label)
+        search = self._search(first.file, stated)
+        images = SidecarImages(
+            search, sidecars, self.open_file, self.spec.remap, outlined=records[0].polygon is not None
+        )
+        container: Container = "labelme" if images.embedded else "files"
+        rows = self._with_boxes(self._sidecar_rows(sidecars, images), group.traits, container, where)
+        by_split = self._by_split(folder, "", rows, stated, any_word=images.in_several_folders)
+        whence = folder if len(sidecars) > 1 else first.file
+        return [
+            self.found(whence, names.dataset(self.top), split, group.traits, own, container)
+            for split, own in by_split.items()
+        ]
+
+    def records(self, records: Iterable[Record], traits: Traits) -> list[Found]:
+        """Take records whose images are known, as those of labels in file names are."""
+        by_split = self._by_split(self.top, "", ((0, record, None) for record in records), None)
+        return [
+            self.found(self.top, names.dataset(self.top), split, traits, own)
+            for split, own in by_split.items()
+        ]
+
+    def found(
+        self,
+        file: Path,
+        dataset: tuple[str, ...],
+        stated: str | None,
+        traits: Traits,
+        records: PackedRecords,
+        container: Container = "files",
+        *,
+        labeled: bool = True,
     ) -> Found:
-        """Samples of the input's own set."""
+        split, _, subset = (stated or "").partition("/")
         return Found(
             file=file,
-            dataset=names.dataset(self.top),
-            split=split,
-            what=what,
+            dataset=(*dataset, subset) if subset else dataset,
+            split=split or None,
+            traits=traits,
             root=self.top,
             records=records,
             container=container,
-            scope=locate.prefix(self.top, self.home).rstrip("/"),
+            scope=prefix(self.top, self.home).rstrip("/"),
+            labeled=labeled,
         )
 
-    def sidecars(self, files: Sequence[Path], group: Sidecars) -> list[Found]:
-        """The label files of one folder. They belong to the input's own set, whichever folder that is."""
-        folder = files[0].parent
-        stated = stated_split(folder.relative_to(self.top))
-        holder: list[Path | None] = []  # sought only if an image is not where its label file says
+    def _search(self, file: Path, stated: str | None) -> Search:
+        is_foreign = partial(self.owners.is_foreign, file)
+        split = stated or self.splits.of_input
+        return Search(disk=self.disk, file=file, within=self.home, split=split, is_foreign=is_foreign)
 
-        def image_of(file: Path, written: str) -> tuple[Path, str | None]:
-            name = written.rpartition("/")[2]
-            if name and (spelt := (at := self.disk.folder(folder, written.removesuffix(name))).find(name)):
-                return at.path, spelt
-            if not holder and self.spec.remap.startswith("="):
-                holder.append(self.disk.folder(folder, self._written("")).path)
-            if not holder:
-                stems = list(map(image_stem, files[:: len(files) // _PROBES + 1]))
-                holder.append(self.disk.holder(file, stems, stated or self.split, self.home))
-            at = self.disk.contents(holder[0] or folder)
-            return at.path, at.image(path_text(file.stem)) or at.image(image_stem(file)) or at.find(name)
+    def _locate(
+        self, file: Path, listing: Listing, records: Sequence[Record], stated: str | None, where: str
+    ) -> tuple[Location, Callable[[str], str]]:
+        """Return where a list's images are, and the function that makes a path of each as it is written."""
+        search = self._search(file, stated)
+        if listing.unique_names:
+            search.within = self.home.parent if self.home == file.parent else self.home
+        spellings: list[Callable[[str], str]] = [self._written]
+        if listing.foreign_paths and not self.spec.remap:
+            depth = min(self._written(records[0].image).count("/"), _MAX_FOREIGN_FOLDERS)
+            spellings += [partial(self._last_parts, count) for count in range(depth, 0, -1)]
+            spellings.append(lambda image: _UPLOAD_PREFIX.sub("", self._last_parts(1, image)))
+        probed = [(_probes(records, spell), spell) for spell in spellings]
+        beside = [(probes, spell) for probes, spell in probed if search.holds_any(file.parent, probes)]
+        for probes, spell in beside or probed:
+            location = search.run(probes)
+            if location:
+                return location, spell
+        raise search.not_found(where, probed[0][0])
 
-        splits: dict[str | None, PackedRecords] = defaultdict(PackedRecords)
-        prefix, hits, embedded = cache(locate.prefix), 0, False
-        for file, records, written, embeds in group.files:
-            at, name = image_of(file, written and self._written(written))
-            if name is None and embeds:
-                at, name, embedded = folder, path_text(file.name), True
-            hits += name is not None
-            image = prefix(at, self.top) + (name or f"{image_stem(file)}.jpg")
-            self.unnamed.discard(image)
-            for number, record in records:
-                _check_label(record, file, number, "")
-                record.image = image
-                splits[stated or self.listed.get(image) or self.split].append(record)
-        if not hits:
-            raise AnnotationError(
-                f"{files[0]}: no image called {image_stem(files[0])} in or below {self.home}, nor for its "
-                "neighbours. Say where the images are, as in --remap '=../images/'."
-            )
-        container: Container = "labelme" if embedded else "files"
-        whence = folder if len(files) > 1 else files[0]
-        return [
-            replace(self._found(whence, split, group.what, records, container), dont_care=group.dont_care)
-            for split, records in splits.items()
-        ]
+    def _written(self, image: str) -> str:
+        image = image[:MAX_PATH_CHARS].replace("\\", "/")  # a longer one counts as missing
+        return remapped(image, self.spec.remap) if self.spec.remap else image
 
-    def images(self, images: Sequence[str], split: str, *, crops: bool) -> Found:
-        """Images that have no labels."""
-        records = PackedRecords()
-        for image in images:
-            records.append(Record(image, None))
-        what = f"{'crops' if crops else 'photos'} with no labels"
-        whence = self.top if len(images) > 1 else self.top / images[0]
-        return replace(
-            self._found(whence, split, what, records, "crops" if crops else "files"), labeled=False
-        )
+    def _last_parts(self, count: int, image: str) -> str:
+        return "/".join(self._written(image).split("/")[-count:])
+
+    def _located(
+        self, file: Path, location: Location, spell: Callable[[str], str], rows: Iterable[Row]
+    ) -> Iterator[Row]:
+        shortened: dict[str, str] | None = None if spell == self._written else {}
+        for row in rows:
+            record = row[1]
+            written = spell(record.image)
+            if shortened is not None and shortened.setdefault(written, record.image) != record.image:
+                raise AnnotationError(
+                    f"{file}: both {shortened[written]} and {record.image} would be the image {written}. "
+                    "Give the images the folders and names that the file has for them."
+                )
+            folder, name = location.find(written, record.label)
+            if name is None and written[1:3] == ":/" and os.name != "nt":
+                record.image = written
+            else:
+                record.image = self._prefix(folder.path) + (name or written.rpartition("/")[2])
+            yield row
+
+    def _embedded(self, file: Path, rows: Iterable[Row]) -> Iterator[Row]:
+        name = path_text(file.relative_to(self.top))
+        for row in rows:
+            row[1].image = name + row[1].image
+            yield row
+
+    def _sidecar_rows(self, sidecars: Sequence[Sidecar], images: SidecarImages) -> Iterator[Row]:
+        for sidecar, (folder, name) in zip(sidecars, images.found, strict=True):
+            for number, record in sidecar.records:
+                _refuse_long_label(record, sidecar.file, number, "")
+                record.image = self._prefix(folder) + name
+                yield number, record, None
+
+    def _with_boxes(
+        self, rows: Iterator[Row], traits: Traits, container: Container, where: str
+    ) -> Iterator[Row]:
+        if not traits.boxes:
+            return rows
+        first = list(islice(rows, FIRST_ROWS))
+        records = [record for _, record, _ in first]
+        order = boxes.settle_order(records, traits.boxes, open_images(self.top, container), self.spec, where)
+
+        def converted() -> Iterator[Row]:
+            for row in chain(first, rows):
+                boxes.apply_order(row[1], order)
+                yield row
+
+        return converted()
+
+    def _by_split(
+        self, file: Path, unit: str, rows: Iterable[Row], stated: str | None, *, any_word: bool = False
+    ) -> dict[str | None, PackedRecords]:
+        by_split: dict[str | None, PackedRecords] = defaultdict(PackedRecords)
+        words = Counter[str]()
+        for number, record, split in rows:
+            _refuse_long_label(record, file, number, unit)
+            if record.polygon is not None and not record.key:
+                words[record.image] += 1
+                record.key = str(words[record.image])
+            by_split[split or stated or self.splits.of_image(record, any_word=any_word)].append(record)
+        return by_split
+
+    def _folders_text(self, location: Location) -> str:
+        first = self._prefix(location.bases[0]) or "./"
+        return first if len(location.bases) == 1 else f"{first} and the folders beside it"
 
 
-def _check_label(record: Record, file: Path, number: int, unit: str) -> None:
+def _probes(records: Iterable[Record], spell: Callable[[str], str]) -> Probes:
+    probes = defaultdict(set)
+    for record in records:
+        probes[spell(record.image)].add((record.label or "").strip())
+    return probes
+
+
+def _refuse_long_label(record: Record, file: Path, number: int, unit: str) -> None:
     if record.label and len(record.label) > MAX_LABEL_CHARS:
         raise AnnotationError(
             f"{place(file, number, unit)}: a label of over {MAX_LABEL_CHARS:,} characters. "

@@ -1,177 +1,196 @@
-"""Where the images are that a label file names."""
+"""Where a label file's images are: in the nearest folder that holds any of them, and is no other dataset's.
 
-import os
+Nearest means the label file's own folder, then the folders below it level by level, then its parent and the
+folders below that, and so on. Folders that are equally near may share the images, but not hold the same one.
+"""
+
 import posixpath
 import re
-import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from pathlib import Path, PurePath
 
 from stcurate.errors import AnnotationError
-from stcurate.formats.listing import is_image
-from stcurate.images import SUFFIXES
-from stcurate.store.folder import is_litter
-from stcurate.store.splits import (
-    path_text,
-    stated_split,
-)
+from stcurate.inputs.disk import Contents, Disk, prefix, split_path, stem_of
+from stcurate.limits import MAX_SEARCHED_FOLDERS
+from stcurate.store.splits import stated_split
 
-_MAX_FOLDERS = 500  # that are searched for a list's images
+LEVELS = 3  # that the search goes up, and down
+_IMAGE_FOLDER = re.compile(r"(jpe?g|png)?_?(images?|imgs?|photos?|crops?)", re.IGNORECASE)
 
-
-def is_absolute(name: str) -> bool:
-    return name[:1] == "/" or name[1:3] == ":/"
+# Some images of a label file, as written, each with its labels.
+Probes = Mapping[str, set[str]]
+# Tells whether a folder's images, of which some are given by name, are another dataset's.
+IsForeign = Callable[[Path, Probes], bool]
 
 
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+@dataclass(kw_only=True)
+class Search:
+    """The search for the images of one label file."""
+
+    disk: Disk
+    file: Path
+    within: Path  # the dataset's folder; above it, only the label file's own ancestors are tried
+    split: str | None
+    is_foreign: IsForeign
+    names_its_folder: bool = False  # the images may be in the folder above the dataset's
+
+    def run(self, probes: Probes) -> "Location | None":
+        if self.holds_any(self.file.parent, probes):
+            return Location(self, [self.file.parent])
+        for folders in self.tiers(has_folders=any("/" in image for image in probes)):
+            allowed = [folder for folder in folders if self.may_hold(folder)]
+            held = {folder: [image for image in probes if self.disk.has(folder, image)] for folder in allowed}
+            own = {
+                at: images
+                for at, images in held.items()
+                if images and not self._is_foreign(at, images, probes)
+            }
+            if own:
+                return Location(self, self._choose(own), [folder for folder in allowed if not held[folder]])
+        return None
+
+    def holds_any(self, folder: Path, probes: Probes) -> bool:
+        return any(self.disk.has(folder, image) for image in probes)
+
+    def tiers(self, *, has_folders: bool) -> Iterator[list[Path]]:
+        """Yield groups of equally near folders, nearest first."""
+        came_from = None
+        for above in islice(self.file.parents, LEVELS + 1):
+            if above.is_relative_to(self.within):
+                yield from self.disk.levels(above, LEVELS, MAX_SEARCHED_FOLDERS, skip=came_from)
+            elif has_folders or (self.names_its_folder and above == self.within.parent):
+                yield [above]  # but a bare name up here could be anyone's
+            came_from = above
+
+    def may_hold(self, folder: Path) -> bool:
+        """Test labels never go with the images of a training folder, even if the names agree."""
+        if self.split is None or self.file.is_relative_to(folder):
+            return True
+        return self._split_of(folder) in (None, self.split)
+
+    def _split_of(self, folder: Path) -> str | None:
+        shared = next(above for above in self.file.parents if folder.is_relative_to(above))
+        return stated_split(folder.relative_to(shared))
+
+    def _is_foreign(self, base: Path, images: Sequence[str], probes: Probes) -> bool:
+        written = split_path(images[0])[0]
+        named = {split_path(image)[1]: probes[image] for image in images if split_path(image)[0] == written}
+        return self.is_foreign(self.disk.folder(base, written).path, named)
+
+    def _choose(self, held: dict[Path, list[str]]) -> list[Path]:
+        """Of folders with the same names, prefer one named like the label file, its split, or `images`."""
+        preferences: list[Callable[[Path], object]] = [
+            lambda at: at.name.lower() in (self.file.stem.lower(), self.file.parent.name.lower()),
+            lambda at: self.split and self._split_of(at) == self.split,
+            lambda at: _IMAGE_FOLDER.fullmatch(at.name),
+        ]
+        while True:
+            holders = defaultdict(list)
+            for folder, images in held.items():
+                for image in images:
+                    holders[image].append(folder)
+            shared = next((image for image, folders in holders.items() if len(folders) > 1), None)
+            if shared is None:
+                return list(held)
+            if not preferences:
+                raise self.ambiguous(shared, holders[shared])
+            is_preferred = preferences.pop(0)
+            held = {at: images for at, images in held.items() if is_preferred(at)} or held
+
+    def ambiguous(self, image: str, folders: Sequence[Path]) -> AnnotationError:
+        return AnnotationError(
+            f"{self.file}: '{image}' is in both {folders[0]} and {folders[1]}. Say which is meant, "
+            f"as in --remap '={prefix(folders[0], self.file.parent)}'."
+        )
+
+    def not_found(self, where: str, probes: Probes) -> AnnotationError:
+        """Return the error for labels none of whose images was found, with a --remap that would find some."""
+        image = next(iter(probes))
+        remedy = (
+            "If they lie elsewhere, say where, as in --remap 'OLD/PREFIX/=NEW/PREFIX/' or --remap "
+            "'=../images/'."
+        )
+        parts = PurePath(image).parts if "\0" not in image else ()
+        for cut in range(min(len(parts), 32)):
+            rest = "/".join(parts[cut:]) if cut else image
+            near = (at for tier in self.tiers(has_folders=False) for at in tier if self.disk.has(at, rest))
+            folder = next(near, None) if image.endswith(rest) else None
+            if folder is None:
+                continue
+            if self._is_foreign(folder, [rest], {rest: probes[image]}):
+                remedy = (
+                    f"The one in {folder} belongs to other labels. Restore the images, "
+                    "or move this file away."
+                )
+            else:
+                remap = f"{image.removesuffix(rest)}={prefix(folder, self.file.parent)}"
+                remedy = f"If {prefix(folder, self.file.parent)}{rest} is meant, add --remap '{remap}'."
+            break
+        return AnnotationError(
+            f"{where}: no image '{image[:200]}', nor any other that these labels name. {remedy}"
+        )
 
 
-class Contents:
-    """The names in one folder. Lists made on Windows and macOS may spell them in another case or form."""
+@dataclass
+class Location:
+    """The folders that a label file's paths start from."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        try:
-            self.names = {name.decode(errors="replace") for name in os.listdir(os.fsencode(path))}
-        except (OSError, ValueError):
-            self.names = set()
-        self._spellings: dict[str, str | None] | None = None
+    search: Search
+    bases: list[Path]
+    neighbours: list[Path] = field(default_factory=list)  # as near, and may hold images that were not probed
+
+    def find(self, written: str, label: str | None) -> tuple[Contents, str | None]:
+        """Return an image's folder and its name there. The name is None if it is missing."""
+        folder, name = split_path(written)
+        first = self._folders.get(folder) or self._folders.setdefault(
+            folder, self.search.disk.folder(self.bases[0], folder)
+        )
+        spelt = first.image(name)
+        if len(self.bases) == 1 and (spelt or folder or not self.neighbours):
+            return first, spelt
+        disk = self.search.disk
+        holders = [
+            base
+            for base in (self.bases if folder else self._holders.get(stem_of(name), ()))
+            if disk.has(base, written)
+        ]
+        holders = [base for base in holders if base in self._accepted or self._accept(base, name, label)]
+        if len(holders) > 1:
+            raise self.search.ambiguous(written, holders)
+        found = disk.folder(holders[0], folder) if holders else first
+        return found, found.image(name)
 
     @cached_property
-    def folders(self) -> list[Path]:
-        names = sorted(name for name in self.names if not is_image(name) and not is_litter(name))
-        return list(filter(os.path.isdir, (self.path / os.fsdecode(name.encode()) for name in names)))
+    def _folders(self) -> dict[str, Contents]:
+        return {}
 
-    def find(self, name: str) -> str | None:
-        """The one entry that `name` can mean. An image may be named without its suffix."""
-        if name in self.names:
-            return name
-        if self._spellings is None:
-            self._spellings = {}
-            for entry in self.names:
-                for key in (entry, entry.rpartition(".")[0]) if is_image(entry) else (entry,):
-                    self._spellings[_folded(key)] = None if _folded(key) in self._spellings else entry
-        return self._spellings.get(_folded(name))
+    @cached_property
+    def _accepted(self) -> set[Path]:
+        return set(self.bases)
 
-    def image(self, stem: str) -> str | None:
-        """The image called `stem`; of several, the first by suffix."""
-        return next(filter(None, (self.find(stem + suffix) for suffix in SUFFIXES)), None)
+    def _accept(self, folder: Path, name: str, label: str | None) -> bool:
+        if not self.search.is_foreign(folder, {name: {(label or "").strip()}}):
+            self._accepted.add(folder)
+        return folder in self._accepted
 
-
-class Disk:
-    """Folders are listed once, which costs far less than asking for each image."""
-
-    def __init__(self) -> None:
-        self._contents: dict[Path, Contents] = {}
-
-    def contents(self, folder: Path) -> Contents:
-        if folder not in self._contents:
-            self._contents[folder] = Contents(folder)
-        return self._contents[folder]
-
-    def folder(self, base: Path, written: str) -> Contents:
-        """The folder that a list writes as `written`, with a slash at its end unless it is empty."""
-        if is_absolute(written) and "\0" not in written:
-            return self.contents(Path(os.path.realpath(base / os.fsdecode(written.encode()))))
-        for name in filter(None, written.split("/")):
-            spelt = name if name in (".", "..") else self.contents(base).find(name) or name
-            base = base.parent if name == ".." else base / os.fsdecode(spelt.encode())
-        return self.contents(base)
-
-    def has(self, base: Path, image: str) -> bool:
-        name = image.rpartition("/")[2]
-        return self.folder(base, image.removesuffix(name)).find(name) is not None
-
-    def base(self, file: Path, images: Sequence[str], split: str | None, within: Path) -> Path:
-        """The folder that the paths in `file` start from: its own, one above it, or else one near it."""
-
-        def hits(folder: Path) -> int:
-            return sum(self.has(folder, image) for image in images)
-
-        above = [file.parent, *islice(file.parent.parents, 3)]
-        if not any("/" in image for image in images):  # a bare name could be anyone's
-            above = [folder for folder in above if folder.is_relative_to(within)]
-            if not hits(file.parent) and (below := self._search(file, hits, images, split, file.parent)):
-                return below
-        direct = max(above, key=hits)
-        if 2 * hits(direct) > len(images):
-            return direct
-        return self._search(file, hits, images, split, within) or direct
-
-    def _search(
-        self, file: Path, hits: Callable[[Path], int], images: Sequence[str], split: str | None, within: Path
-    ) -> Path | None:
-        """The folder near `file` that holds the most of `images`, if that is half of them or more."""
-        counts = {at: hits(at) for at in self._below(within) if _may_hold(at, within, split)}
-        most = max(counts.values(), default=0)
-        best = [at for at, count in counts.items() if count == most and 2 * most >= len(images)]
-        return _nearest(file, best, split, within, images[0])
-
-    def _below(self, top: Path) -> Iterator[Path]:
-        waiting = [top]
-        for folder in islice(waiting, _MAX_FOLDERS):  # grows as it is read
-            yield folder
-            if len(folder.parts) - len(top.parts) < 3:
-                waiting += self.contents(folder).folders
-
-    def holder(self, file: Path, stems: Sequence[str], split: str | None, within: Path) -> Path | None:
-        """The folder of the images that the label files beside `file` are named after."""
-
-        def hits(folder: Path) -> int:
-            return sum(self.contents(folder).image(stem) is not None for stem in stems)
-
-        return file.parent if hits(file.parent) else self._search(file, hits, stems, split, within)
-
-
-def _may_hold(folder: Path, within: Path, split: str | None) -> bool:
-    """Test labels never go with the images of a training folder, even if the names agree."""
-    return split is None or stated_split(folder.relative_to(within)) in (None, split)
-
-
-def _nearest(file: Path, folders: list[Path], split: str | None, within: Path, image: str) -> Path | None:
-    """Of folders that all hold the images, the one named like the label file, of its split, or closest."""
-
-    def closeness(folder: Path) -> tuple[int, bool, bool]:
-        shared = len(Path(os.path.commonpath([folder, file])).parts)
-        alike = folder.name.lower() in (file.stem.lower(), file.parent.name.lower())
-        return shared, alike, split is not None and stated_split(folder.relative_to(within)) == split
-
-    ranked = sorted(folders, key=closeness, reverse=True)
-    if len(ranked) > 1 and closeness(ranked[0]) == closeness(ranked[1]):
-        first = Path(os.path.relpath(ranked[0], file.parent)).as_posix()
-        raise AnnotationError(
-            f"{file}: '{image}' is in both {ranked[0]} and {ranked[1]}. Say which is meant, "
-            f"as in --remap '={first}/'."
-        )
-    return ranked[0] if ranked else None
-
-
-def prefix(folder: Path, root: Path) -> str:
-    """What goes before a file name in `folder` to make a record's `image`."""
-    try:
-        return "" if folder == root else path_text(os.path.relpath(folder, root)) + "/"
-    except ValueError:  # another drive
-        return path_text(folder) + "/"
+    @cached_property
+    def _holders(self) -> dict[str, list[Path]]:
+        holders = defaultdict(list)
+        for folder in (*self.bases, *self.neighbours):
+            for stem in self.search.disk.contents(folder).images_by_stem:
+                holders[stem].append(folder)
+        return holders
 
 
 def remapped(image: str, remap: str) -> str:
+    """Apply --remap OLD=NEW to a path."""
     old, _, new = (side.replace("\\", "/") for side in remap.partition("="))
     if image[: len(old)].lower() != old.lower():
         return image
     rest = image[len(old) :]
-    return (
-        posixpath.join(new, rest.lstrip("/")) if re.search("[/:]$|^$", old) or rest[:1] == "/" else new + rest
-    )
-
-
-def not_found(disk: Disk, file: Path, where: str, image: str) -> AnnotationError:
-    """The error for a list none of whose images exists, with the --remap that would find the first."""
-    parts = PurePath(image).parts if "\0" not in image else ()
-    hint = "If they lie elsewhere, say where, as in --remap 'OLD/PREFIX/=NEW/PREFIX/'."
-    for cut in reversed(range(1, min(len(parts), 32))):
-        if disk.has(file.parent, rest := "/".join(parts[cut:])) and image.endswith(rest):
-            hint = f"It is at '{rest}', so replace the prefix with --remap '{image.removesuffix(rest)}='."
-    return AnnotationError(f"{where}: no image '{image[:200]}', nor any other that these labels name. {hint}")
+    ends_at_folder = not old or old[-1] in "/:" or rest[:1] == "/"
+    return posixpath.join(new, rest.lstrip("/")) if ends_at_folder else new + rest

@@ -1,5 +1,6 @@
-"""Label files of one folder that speak of the same images: a list beside its splits, or in two forms."""
+"""Label files of one input that speak of the same images: a list beside its splits, or in two formats."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import islice
 
@@ -9,45 +10,85 @@ import pandas as pd
 from stcurate.errors import AnnotationError
 from stcurate.inputs.found import Found
 
+_REMEDY = "Name the label files to read, with a --from for each, or move the outdated one away."
+
 
 def repeats(found: Sequence[Found]) -> list[Found]:
-    """Those that add nothing to the others. Two that disagree on a label are refused."""
+    """Return those that add nothing to the others. Two that disagree on an image are refused."""
     if len({one.file for one in found}) < 2:
         return []
-    rows = pd.concat([_hashes(one).assign(owner=number) for number, one in enumerate(found)])
+    rows = _hashes(found)
     sizes = rows.groupby("owner")["word"].nunique()
+    _refuse_two_readings(found, rows)
     rows = rows[rows.duplicated("word", keep=False)].drop_duplicates(["word", "owner"])
-    if (differs := rows["label"] != rows.groupby("word")["label"].transform("first").to_numpy()).any():
+    differs = rows["label"] != rows.groupby("word")["label"].transform("first").to_numpy()
+    if differs.any():
         raise _disagreement(
             found, rows[rows["word"] == rows["word"][differs].iloc[0]].drop_duplicates("label")
         )
 
-    needless: list[int] = []
-    for number in sorted(rows["owner"].unique().tolist(), key=lambda n: (found[n].split is not None, -n)):
-        words, split = rows.loc[rows["owner"] == number, "word"], found[number].split
-        peers = [
-            n
-            for n, other in enumerate(found)
-            if n not in (number, *needless) and split in (None, other.split)
-        ]
-        covered = words.isin(rows.loc[rows["owner"].isin(peers), "word"]).sum()
-        variant = split == "test" and covered not in sizes[peers].tolist()  # a subset with a score of its own
-        if covered == sizes[number] and not variant:
-            needless.append(number)
-    return [found[number] for number in needless]
+    owners, words = defaultdict(set), defaultdict(list)
+    for word, owner in zip(rows["word"].tolist(), rows["owner"].tolist(), strict=True):
+        owners[word].add(owner)
+        words[owner].append(word)
+    needless: set[int] = set()
+    for number in sorted(words, key=lambda at: (found[at].split is not None, -at)):
+        split = found[number].split
+        peers = set().union(*(owners[word] for word in words[number])) - needless - {number}
+        peers = {peer for peer in peers if split in (None, found[peer].split)}
+        covered = sum(not peers.isdisjoint(owners[word]) for word in words[number])
+        is_variant = (
+            split == "test" and covered not in sizes[list(peers)].tolist()
+        )  # a subset with its own score
+        if covered == sizes[number] and not is_variant:
+            needless.add(number)
+    return [found[number] for number in sorted(needless)]
 
 
-def _hashes(found: Found) -> pd.DataFrame:
-    pairs = ((hash((r.image, *(r.polygon or ()))), hash((r.label or "").strip())) for r in found.records)
-    return pd.DataFrame(np.fromiter(pairs, np.dtype((np.int64, 2))), columns=["word", "label"])
+def _hashes(found: Sequence[Found]) -> pd.DataFrame:
+    rows = (
+        (
+            owner,
+            at,
+            hash(r.image),
+            r.polygon is None,
+            hash((r.image, *map(round, _box(r.polygon)))),
+            hash((r.label or "").strip()),
+        )
+        for owner, one in enumerate(found)
+        for at, r in enumerate(one.records)
+    )
+    columns = ["owner", "position", "image", "whole", "word", "label"]
+    return pd.DataFrame(np.fromiter(rows, np.dtype((np.int64, len(columns)))), columns=columns)
+
+
+def _box(polygon: Sequence[float] | None) -> Sequence[float]:
+    """Return an outline's bounding box, which does not depend on how a format orders the corners."""
+    if not polygon or len(polygon) < 4 or not np.isfinite(sum(polygon)):
+        return ()
+    return min(polygon[::2]), min(polygon[1::2]), max(polygon[::2]), max(polygon[1::2])
+
+
+def _refuse_two_readings(found: Sequence[Found], rows: pd.DataFrame) -> None:
+    """Refuse an image that is one crop to one file, and a photo with outlines to another."""
+    if rows["whole"].nunique() < 2:
+        return
+    kinds = rows.drop_duplicates(["image", "whole"])
+    both = kinds[kinds.duplicated("image", keep=False)].sort_values(["image", "whole"]).head(2)
+    if both["owner"].nunique() == 2:
+        photo, crop = (found[owner] for owner in both["owner"])
+        record = next(islice(crop.records, int(both["position"].iloc[1]), None))
+        raise AnnotationError(
+            f"{crop.file} labels all of {record.image} {record.label!r}, "
+            f"but {photo.file} outlines words in it. {_REMEDY}"
+        )
 
 
 def _disagreement(found: Sequence[Found], rows: pd.DataFrame) -> AnnotationError:
     one, other = (found[number] for number in rows["owner"].iloc[:2])
     first, second = (
-        next(islice(f.records, at, None)) for f, at in zip((one, other), rows.index, strict=False)
+        next(islice(f.records, at, None)) for f, at in zip((one, other), rows["position"], strict=False)
     )
     return AnnotationError(
-        f"{one.file} labels {first.image} {first.label!r}, but {other.file} says {second.label!r}. "
-        "Name the label files to read, with a --from for each, or move the outdated one away."
+        f"{one.file} labels {first.image} {first.label!r}, but {other.file} says {second.label!r}. {_REMEDY}"
     )

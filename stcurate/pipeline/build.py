@@ -27,6 +27,7 @@ from stcurate.pipeline.plan import Plan, make_plan
 from stcurate.pipeline.relate import relate
 from stcurate.pipeline.request import Request
 from stcurate.pipeline.screen import screen, screen_sizes
+from stcurate.pipeline.select_where import select_where
 from stcurate.pipeline.split import select, split
 from stcurate.pipeline.write import count_rows, number_samples, write
 from stcurate.ray_engine import start_ray_engine
@@ -35,6 +36,8 @@ from stcurate.settings import Overrides, validated
 from stcurate.store import saved_work
 from stcurate.store.builds import BUILDS, Build, BuildInfo
 from stcurate.store.edits import read_edits_file
+from stcurate.store.files import refuse_url
+from stcurate.store.where import parse_where
 
 Paths = Path | str | Sequence[Path | str]
 
@@ -49,7 +52,8 @@ def build(
     inputs: Paths = (),
     against: Paths = (),
     edits: Path | str | None = None,
-    read_as: Mapping[str, str] | None = None,
+    where: str | None = None,
+    read_as: Mapping[str, str | bool] | None = None,
     dry_run: bool = False,
     replace: bool = False,
     overrides: Overrides = (),
@@ -69,8 +73,15 @@ def build(
     resolved = _with_own_data(resolved, inputs, _as_list(against), read_as or {})
     if edits is not None:
         resolved = msgspec.structs.replace(resolved, edits=str(edits))
+    if where is not None:
+        resolved = msgspec.structs.replace(
+            resolved, select=msgspec.structs.replace(resolved.select, where=where)
+        )
+    if resolved.select.where:
+        parse_where(resolved.select.where)  # a slip in it should not cost a whole build
     edits_file = read_edits_file(Path(resolved.edits)) if resolved.edits else None
     out = Path(out or BUILDS / (resolved.name if recipe else _name_after(inputs[0])))
+    refuse_url(out)
     request = Request(resolved, edits_file, raw, only, available, started_ns)
 
     with _start_engine(engine, workers) as running:
@@ -78,7 +89,7 @@ def build(
         if last:
             progress.say("Nothing has changed since the last build.")
             return Build(out, last)
-        plan = make_plan(resolved, raw, only=only, available=available, dry_run=dry_run)
+        plan = make_plan(resolved, raw, only=only, available=available, dry_run=dry_run, inputs=inputs)
         if dry_run:
             rows, info = _run_steps(request, plan, running, None)
             return Build(None, info, rows)
@@ -111,6 +122,7 @@ def _run_steps(
         _match_plain_crops(rows, parts, recipe, crops, engine, cache)
         remarks += cap_repeats(rows, recipe.detect)
     select(rows, parts, recipe)
+    remarks += select_where(rows, parts, recipe.select.where)
     reject(rows, edits)
     rename_edited_benchmarks(rows, part_infos, edits)
     sets = number_samples(rows, crops if cache else None)
@@ -152,7 +164,7 @@ def _as_list(values: Paths) -> list[str]:
 
 
 def _with_own_data(
-    recipe: Recipe, inputs: list[str], against: list[str], options: Mapping[str, str]
+    recipe: Recipe, inputs: list[str], against: list[str], options: Mapping[str, str | bool]
 ) -> Recipe:
     """Add `--from` and `--against` to the recipe. The options serve each input that does not set its own."""
     specs = [

@@ -60,4 +60,7 @@ def overlap_notes(parts: Sequence[Part]) -> Iterator[str]:
 
 def credits(parts: Sequence[Part]) -> dict[str, Credit]:
     sources = (catalogue.source(part.source) for part in parts if part.written and not part.own)
-    return {s.name: Credit(title=s.title, page=s.page, licence=s.licence, bibtex=s.bibtex) for s in sources}
+    earlier = {part.source: part.credit for part in parts if part.written and part.credit}
+    return earlier | {
+        s.name: Credit(title=s.title, page=s.page, licence=s.licence, bibtex=s.bibtex) for s in sources
+    }

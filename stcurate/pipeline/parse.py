@@ -60,9 +60,10 @@ def parse(parts: Sequence[Part]) -> tuple[pd.DataFrame, list[PartInfo]]:
 def _number_repeated_ids(rows: pd.DataFrame) -> None:
     """Where one image is listed several times, its later ids get `~2`, `~3` and so on."""
     repeated = rows["id"].duplicated()
-    if repeated.any():
+    while repeated.any():  # an id from an earlier build may have such a suffix already
         ids = rows.loc[repeated, "id"]
         rows.loc[repeated, "id"] = ids + "~" + (ids.groupby(ids).cumcount() + 2).astype(str)
+        repeated = rows["id"].duplicated()
 
 
 def _next_batch(records: Iterator[Record]) -> list[Record]:

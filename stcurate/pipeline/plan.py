@@ -35,8 +35,19 @@ class _WantedPart(NamedTuple):
     written: bool = True  # or else only guarded
 
 
-def make_plan(recipe: Recipe, raw: Path, *, only: Sequence[str], available: bool, dry_run: bool) -> Plan:
-    """Find the recipe's parts. Stop with one list of all that is missing, unless an option excuses it."""
+def make_plan(
+    recipe: Recipe,
+    raw: Path,
+    *,
+    only: Sequence[str],
+    available: bool,
+    dry_run: bool,
+    inputs: Sequence[str] = (),
+) -> Plan:
+    """Find the recipe's parts. Stop with one list of all that is missing, unless an option excuses it.
+
+    `inputs` are the paths of --from. They are written also under `only`, unless that chooses among own data.
+    """
     plan = Plan()
     own = _own_parts(recipe, plan.notes)
     wanted = list(_wanted_parts(recipe))
@@ -44,6 +55,11 @@ def make_plan(recipe: Recipe, raw: Path, *, only: Sequence[str], available: bool
     if not names:
         raise StcurateError(f"The recipe '{recipe.name}' names no data. Add `sources`, or give --from PATH.")
     chosen = _chosen_sources(only, names, recipe)
+    if chosen.isdisjoint(part.source for part in own):
+        chosen |= {part.source for part in own if part.input in inputs}
+    left_out = sorted({part.source for part in own if not part.benchmark} - chosen)
+    if left_out:
+        plan.notes.append(f"--only leaves out these sources of own data: {', '.join(left_out)}.")
     guarded = _guarded_sources(recipe, chosen, names)
 
     required = {want.source.name for want in wanted if want.variant and not want.variant.optional}
@@ -185,7 +201,9 @@ def _own_parts(recipe: Recipe, notes: list[str]) -> list[Part]:
     from stcurate.inputs.parts import read_inputs
 
     public = {want.source.name for want in _wanted_parts(recipe)} | set(recipe.benchmarks)
-    parts, remarks = read_inputs(recipe.inputs, public)
+    parts, remarks = read_inputs(
+        recipe.inputs, public, group=recipe.split.group, drop_difficult=recipe.rules.drop_difficult
+    )
     notes += remarks
     tested = {part.source for part in parts if part.benchmark}
     for part in parts:

@@ -1,6 +1,7 @@
 """Safe writing: a file is written whole or not at all, by one writer, and never over someone else's."""
 
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Callable, Iterator
@@ -110,3 +111,11 @@ def refuse_foreign(
         if not head or is_ours(head):
             return
     raise StcurateError(f"{path}: exists, and is not {kind}. {remedy}")
+
+
+def refuse_url(out: Path | str) -> None:
+    """Stop at an --out such as `file:///x` or `s3://bucket`, which would make a folder called `file:`."""
+    scheme, *rest = Path(out).parts or ("",)
+    if re.fullmatch(r"[A-Za-z][A-Za-z0-9+.-]+:", scheme):
+        remedy = f"Use --out /{'/'.join(rest)}." if scheme == "file:" else "Write to a folder, and copy that."
+        raise StcurateError(f"--out {scheme}//...: a URL, where a path is expected. {remedy}")

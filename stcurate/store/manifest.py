@@ -68,7 +68,7 @@ REASONS = {
     "duplicate": "the same pixels as another crop in its split",
     "repeated_text": "a detected text that has reached the recipe's cap",
     "rejected": "dropped by an edit",
-    "not_selected": "sound, but left out by the recipe's selection or by --only",
+    "not_selected": "sound, but left out by the recipe's selection, --only or --where",
 }
 
 _ROW_GROUP = 1 << 16

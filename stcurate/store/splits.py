@@ -18,6 +18,8 @@ from stcurate.store.lmdbs import Reader
 PAPER_SETS = ("iiit5k-3000", "svt-647", "ic13-1015", "ic15-2077", "svtp-645", "cute80-288")
 _OTHER_VARIANTS = ("ic03-860",)  # in the trainers' trees, though no source builds it
 
+PROTECTION = ("unlabeled", "train", "val", "test")  # from the least protected split to the most
+
 _SPLIT_WORDS = {
     "unlabeled": {"unlabel", "unlabeled", "unlabelled"},
     "test": {"testing", "eval", "evaluation", "benchmark", "benchmarks", "holdout", "heldout"},
@@ -56,7 +58,23 @@ def stated_split(relative: PurePath) -> str | None:
 
 def split_of_label_file(relative: PurePath) -> str | None:
     """Return a label file's split. Its own name counts most, since `train_data/val.txt` is common."""
-    return stated_split(PurePath(relative.stem)) or stated_split(relative.parent)
+    return stated_split(PurePath(relative.name)) or stated_split(relative.parent)
+
+
+def conflicting_split(relative: PurePath, of_input: str | None) -> str | None:
+    """Return the split of a label file's folder if its name says another, as `test/train_station.txt` does.
+
+    `of_input` is the split of the folder that the path starts from.
+    """
+    named = stated_split(PurePath(relative.name))
+    if not named:
+        return None
+    if dataset_name(path_text(relative.stem)) and not _ends_in_split(relative.stem):  # the word may be chance
+        folders = (name for name in relative.parent.parts if name != "train_data")
+        other = split_of_image_folders(folders) or (of_input if of_input != "train" else None)
+        return other if other != named else None
+    other = split_of_image_folders([relative.parent.name])
+    return other if named == "train" and other in ("val", "test") else None
 
 
 def split_of_image_folders(folders: Iterable[str]) -> str | None:

@@ -51,7 +51,7 @@ def test_xml_past_the_limit_is_not_parsed(shop, cli):
 
 def test_a_parquet_row_group_past_the_limit_is_not_unpacked(shop, monkeypatch):
     pq.write_table(pa.table({"image": [bytes(2000)], "label": ["A"]}), shop / "a.parquet")
-    monkeypatch.setattr("stcurate.formats.stores.MAX_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr("stcurate.formats.parquet_rows.MAX_UNPACKED_BYTES", 1000)
     assert "a row group has over 1,000 bytes" in shop.build(code=2)
 
 

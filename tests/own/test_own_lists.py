@@ -69,6 +69,8 @@ def test_every_spelling_of_a_list_gives_the_same_samples(shop, content):
         ("image,guess,truth\na.png,0NE,ONE\n", {"columns": "image,Truth"}, ["ONE"]),
         ("a.png ,\nb c.png one, two\n", {}, [",", "one, two"]),
         ("a.png\tlogo.png\nb c.png\n", {}, ["logo.png", ""]),
+        ('image\tlabel\tsplit\na.png\t"A\nB"\ttrain\n', {}, ["A\nB"]),
+        ("a.png\tONE\nb c.png TWO\n", {}, ["ONE", "TWO"]),
         ('["a.png", "b c.png"]\tSAME\n', {}, ["SAME", "SAME"]),
         ('{"file": "a.png", "label": 1.50}\n{"file": "b c.png", "label": 7}\n', {}, ["1.50", "7"]),
     ],
@@ -86,22 +88,15 @@ def test_labels_keep_their_characters(shop, content, options, expected):
         ("a.png,Latin,ONE\nb c.png,Latin,TWO\n", r":1: 3 columns and no header.* --columns 1,2"),
         ("image,text,label\na.png,ONE,word\n", r":2: columns 'image', 'text', 'label'"),
         ("a.png\tONE\nb c.png\tTWO\tTHREE\n", r":2: 3 fields"),
-        ("a.png\tONE\na.png\tONE\nb c.png TWO\n", r":3: expected an image and a label"),
         ("image,label,split\na.png,ONE,spare\n", r":2: the split 'spare'"),
-        ("./1/2/3_Word_123.jpg 123\n", "MJSynth"),
         ("a.png\tONE\nb c.png\t" + "x" * 10_001, r":2: a label of over 10,000"),
         ('{"file": "a.png", "text": "A"}\n{"file": "b c.png"}\n', r":2: no 'text'"),
         ('{"file": "a.png", "text": "A"}\n{"file": "b c.png",\n', r":2: not the JSON"),
         ('{"file": ' + "[" * 100_000, r":1: not the JSON .* nested too deeply"),
-        ('image\tlabel\tsplit\na.png\t"A\nB"\ttrain\n', r":3: .* --format quoted"),
-        (
-            "image,xmin,ymin,xmax,ymax,text\na.png,1,1,9,9,A\n",
-            r":2: the column 'xmin' seems to hold outlines",
-        ),
-        ('a.png\t"[{""transcription"": ""A""}]"\n', r":1: outlines in a table"),
-        ('{"file": "a.png"}\n{"file": "b c.png", "text": "A"}\n', r":1: no label"),
+        ('a.png\t"[{""transcription"": ""A""}]"\n', r":1: nearly all labels are JSON"),
+        ('{"file": "a.png"}\n{"file": "b c.png", "text": "A"}\n', r":1: no 'text'"),
         ("a.png,Latin,ONE\nb c.png,Latin,\na.png,Latin,TWO\n", r":1: 3 columns and no header"),
-        ('{"file": "a.png", "text": "A", "coords": [1, 1, 9, 9]}', "'coords' seems to hold outlines"),
+        ('{"file": "a.png", "text": "A", "coords": [1, 1, 9, 9]}', "may be read in two ways"),
         ('Title,\na.png," ""ONE"""\nb c.png," ""100","000"""\n', "a spreadsheet has saved again"),
         ("just some words\n", r":1: no labels in a known format"),
         ("", "no labels in a known format"),
@@ -180,7 +175,7 @@ def test_a_label_that_a_spreadsheet_has_converted_is_refused(shop, value):
 
 def test_a_workbook_past_the_limit_is_not_unpacked(shop, monkeypatch):
     shop.put("labels.xlsx", workbook(["a.png", "ONE"]))
-    monkeypatch.setattr("stcurate.formats.workbooks.MAX_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr("stcurate.formats.cells.MAX_UNPACKED_BYTES", 1000)
     with pytest.raises(StcurateError, match="unpacks to over"):
         shop.labels()
 
@@ -200,7 +195,7 @@ def test_whatever_a_csv_writer_wrote_is_read_back(shop, labels, separator, heade
     )
     writer.writerows([("image", "label")] * header + [("a.png", label) for label in labels])
     shop.put("labels.csv", buffer.getvalue())
-    assert [label for _, label in shop.labels("labels.csv")] == labels
+    assert [label for _, label in shop.labels("labels.csv", accept_labels=True)] == labels
 
 
 @REUSED
@@ -212,4 +207,4 @@ def test_a_plain_list_or_json_lines_is_read_back(shop, labels, as_json):
         json.dumps({"filename": "a.png", "text": x}) if as_json else f"a.png\t{x}" for x in ["A", *labels]
     )
     shop.put("labels.txt", "\n".join(lines))
-    assert [label for _, label in shop.labels("labels.txt")] == ["A", *labels]
+    assert [label for _, label in shop.labels("labels.txt", accept_labels=True)] == ["A", *labels]

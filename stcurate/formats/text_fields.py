@@ -1,0 +1,64 @@
+"""Which attribute of a shape holds its text, in formats that were made for objects of any kind."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+from stcurate.errors import AnnotationError
+from stcurate.formats.cells import heading
+from stcurate.formats.listing import no_text
+
+_TEXT_FIELD = re.compile(
+    r"(ocr|plate|gt)?texts?|transcri(ption|pt)s?|ocr|content|value|(utf8)?string|words?"
+    r"|(licen[cs]e|number)?plate(number|text)|numberplate|reading"
+)
+# Names of classes that stand for text, or for the objects around it.
+_CLASS = re.compile(
+    r"(text|txt|word|line|char|character|digit|number|ocr|handwrit(ing|ten)|printed|sign|label|object|region)s?"
+    r"(text|line|box|region|area|block)?|(licen[cs]e|number)?plates?|licen[cs]e|lp|meter|display"
+    r"|car|vehicle|person|table|figure|paragraph"
+)
+
+
+def is_class_name(label: str) -> bool:
+    return _CLASS.fullmatch(heading(label)) is not None
+
+
+def is_text_field(name: str) -> bool:
+    return _TEXT_FIELD.fullmatch(heading(name)) is not None
+
+
+def choose_text_field(
+    fields: Collection[str],
+    asked: str,
+    file: Path,
+    what: str,
+    class_field: str,
+    *,
+    typed: Collection[str] = (),
+) -> str:
+    """Return the one of `fields` that holds the text.
+
+    `asked` is --text-field. `class_field` is where the format keeps a shape's class, which holds the text
+    only if the user says so. `typed` are the fields that the file declares as free text.
+    """
+    known = {name.lower(): name for name in (class_field, *fields) if name}
+    if asked:
+        if asked.lower() not in known:
+            raise AnnotationError(
+                f"{file}: --text-field: no '{asked}'. Choose from: {', '.join(known.values())}."
+            )
+        return known[asked.lower()]
+    candidates = list(filter(is_text_field, fields))
+    candidates = candidates or [name for name in fields if name in typed]
+    if len(candidates) == 1:
+        return candidates[0]
+    if candidates:
+        raise AnnotationError(
+            f"{file}: {what}, where the text may be in {' or '.join(map(repr, candidates))}. "
+            f"Name one, as in --text-field '{candidates[0]}'."
+        )
+    remedy = f"If the names of the classes are the text, add --text-field {class_field}."
+    if fields:
+        remedy += f" That option can also name one of: {', '.join(fields)}."
+    raise no_text(file, f"{what} for detection only", remedy)

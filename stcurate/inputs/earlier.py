@@ -1,0 +1,161 @@
+"""Samples from an earlier build, or from its export. They keep their ids, sources, licences and marks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path, PurePosixPath
+
+import msgspec
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+
+from stcurate.errors import StcurateError
+from stcurate.formats.records import Record
+from stcurate.inputs.found import Found, PackedRecords
+from stcurate.store import manifest
+from stcurate.store.builds import Credit, PartInfo, open_build
+from stcurate.store.sets import EXPORT_FILE, EXPORT_SAMPLES_FILE, is_own_build
+from stcurate.store.splits import path_text
+
+_COLUMNS = ["id", "source", "set", "split", "part", "digest", "score", "pseudo_label", "confidence", "family"]
+_PLACE = ["exported_set", "exported_index"]
+_LEVELS = 5  # between a set and the top of its build or export
+_CHUNK = 1 << 15
+
+
+class _Export(msgspec.Struct):
+    layout: str
+    build: str
+    parts: list[PartInfo] = []
+    credits: dict[str, Credit] = {}
+
+
+@dataclass
+class _Ledger:
+    """What a build or export knows of its samples. `rows` says where each one lies in it."""
+
+    what: str
+    digest: str
+    parts: list[PartInfo]
+    credits: dict[str, Credit]
+    rows: pd.DataFrame
+
+
+@dataclass(kw_only=True)
+class Earlier:
+    """Samples of one part and set of an earlier build."""
+
+    found: Found  # where they were read from
+    what: str
+    build: str  # its digest
+    part: PartInfo
+    credit: Credit | None
+    rows: pd.DataFrame
+
+    @property
+    def is_model_labelled(self) -> bool:
+        return self.found.labeled and self.part.name == "pseudo"
+
+    def keys(self) -> "pd.Series[int]":
+        """Return a hash of each sample, which is the same in every build that holds it in the same set."""
+        return pd.util.hash_pandas_object(self.rows[["id", "set", "split", "digest", "label"]], index=False)
+
+    def records(self, *, labeled: bool) -> Iterator[Record]:
+        scope = f"{self.build}/{self.rows['split'].iat[0]}"
+        names = ["image", "label", "id", "family", "score", "pseudo_label", "confidence", "reason"]
+        for start in range(0, len(self.rows), _CHUNK):
+            chunk = self.rows.iloc[start : start + _CHUNK]
+            columns = (chunk[name].astype(object).where(chunk[name].notna(), None).tolist() for name in names)
+            for image, label, sample_id, family, score, reading, confidence, reason in zip(
+                *columns, strict=True
+            ):
+                record = Record(image, label if labeled else None, id=sample_id, score=score, reason=reason)
+                record.photo = f"{scope}/{family or sample_id.rpartition('#')[0] or sample_id}"
+                if not labeled or label == reading:  # or else a person has typed the label since
+                    record.pseudo_label, record.confidence = reading, confidence
+                yield record
+
+
+def recall(found: Sequence[Found]) -> list[Found | Earlier]:
+    """Give their identity back to the samples that come from a build or an export."""
+    ledger_of = cache(_ledger)
+    recalled: list[Found | Earlier] = []
+    for one in found:
+        folder = next((at for at in (one.root, *one.root.parents[:_LEVELS]) if ledger_of(at)), None)
+        ledger = None if folder is None else ledger_of(folder)
+        is_ours = ledger and (one.container == "lmdb" or ledger.what != "a stcurate build")
+        recalled += _recalled(one, folder, ledger) if folder and ledger and is_ours else [one]
+    return recalled
+
+
+def _ledger(folder: Path) -> _Ledger | None:
+    columns = [name for name in _COLUMNS if name in manifest.SCHEMA.names]
+    if is_own_build(folder):
+        build = open_build(folder)
+        rows = (
+            build.manifest([*columns, "index"])
+            .dropna(subset="index")
+            .rename(columns={"index": "exported_index"})
+        )
+        rows["exported_set"] = "lmdb/" + rows["split"].astype("str") + "/" + rows["set"].astype("str")
+        return _Ledger("a stcurate build", build.info.digest, build.info.parts, build.info.credits, rows)
+    if not (folder / EXPORT_FILE).is_file() or not (folder / EXPORT_SAMPLES_FILE).is_file():
+        return None
+    try:
+        export = msgspec.json.decode((folder / EXPORT_FILE).read_bytes(), type=_Export)
+    except msgspec.DecodeError as error:
+        raise StcurateError(f"{folder / EXPORT_FILE}: damaged: {error}. Export the build again.") from None
+    rows = manifest.read(folder / EXPORT_SAMPLES_FILE, [*columns, *_PLACE])
+    return _Ledger(f"a stcurate export ({export.layout})", export.build, export.parts, export.credits, rows)
+
+
+def _recalled(found: Found, folder: Path, ledger: _Ledger) -> Iterator[Found | Earlier]:
+    records = PackedRecords(found.records)
+    place_of = _Places(found, folder, set(ledger.rows["exported_set"].unique()))
+    rows = pd.DataFrame.from_records(
+        (
+            (r.image, r.label, r.reason, *(place_of(r.image) if r.polygon is None else ("", 0)))
+            for r in records
+        ),
+        columns=["image", "label", "reason", *_PLACE],
+    )
+    known = ledger.rows[ledger.rows["exported_set"].isin(rows["exported_set"].unique())]
+    rows = rows.merge(known, "left", _PLACE).reindex(columns=[*rows.columns, *_COLUMNS])
+    for (part, _), own in rows.groupby(["part", "set"], sort=False, observed=True):
+        info = ledger.parts[int(str(part))]
+        credit = ledger.credits.get(info.source)
+        yield Earlier(found=found, what=ledger.what, build=ledger.digest, part=info, credit=credit, rows=own)
+    added = np.asarray(rows["id"].isna())
+    if added.any():  # since the export was made
+        new = PackedRecords(record for record, is_new in zip(records, added, strict=True) if is_new)
+        yield replace(found, records=new)
+
+
+class _Places:
+    """Gives the set and the number that an image has in a build or export."""
+
+    def __init__(self, found: Found, folder: Path, sets: set[str]) -> None:
+        self.found, self.folder, self.sets = found, folder, sets
+        self.root = PurePosixPath(path_text(found.root.relative_to(folder)))
+        self.set_of, self.rows_before = cache(self._set_of), cache(self._rows_before)
+
+    def __call__(self, image: str) -> tuple[str, int]:
+        folder, _, name = image.rpartition("/")
+        if self.found.container == "parquet":
+            file, _, row = image.rpartition(":")
+            return self.set_of(folder), self.rows_before(file) + int(row)
+        number = name.removeprefix("image-").partition(".")[0]
+        return self.set_of(folder), int(number) if number.isdecimal() and len(number) < 18 else 0
+
+    def _set_of(self, folder: str) -> str:
+        path = self.root / folder
+        return next((str(at) for at in (path, *path.parents) if str(at) in self.sets), "")
+
+    def _rows_before(self, file: str) -> int:
+        path = self.found.root / file
+        return sum(
+            pq.read_metadata(other).num_rows
+            for other in path.parent.glob("*.parquet")
+            if other.name < path.name
+        )
