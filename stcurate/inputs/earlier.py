@@ -90,11 +90,10 @@ def recall(found: Sequence[Found]) -> list[Found | Earlier]:
 
 
 def _ledger(folder: Path) -> _Ledger | None:
-    columns = [name for name in _COLUMNS if name in manifest.SCHEMA.names]
     if is_own_build(folder):
         build = open_build(folder)
         rows = (
-            build.manifest([*columns, "index"])
+            build.manifest([*_COLUMNS, "index"])
             .dropna(subset="index")
             .rename(columns={"index": "exported_index"})
         )
@@ -106,7 +105,7 @@ def _ledger(folder: Path) -> _Ledger | None:
         export = msgspec.json.decode((folder / EXPORT_FILE).read_bytes(), type=_Export)
     except msgspec.DecodeError as error:
         raise StcurateError(f"{folder / EXPORT_FILE}: damaged: {error}. Export the build again.") from None
-    rows = manifest.read(folder / EXPORT_SAMPLES_FILE, [*columns, *_PLACE])
+    rows = manifest.read(folder / EXPORT_SAMPLES_FILE, [*_COLUMNS, *_PLACE])
     return _Ledger(f"a stcurate export ({export.layout})", export.build, export.parts, export.credits, rows)
 
 
@@ -121,7 +120,7 @@ def _recalled(found: Found, folder: Path, ledger: _Ledger) -> Iterator[Found | E
         columns=["image", "label", "reason", *_PLACE],
     )
     known = ledger.rows[ledger.rows["exported_set"].isin(rows["exported_set"].unique())]
-    rows = rows.merge(known, "left", _PLACE).reindex(columns=[*rows.columns, *_COLUMNS])
+    rows = rows.merge(known, "left", _PLACE)
     for (part, _), own in rows.groupby(["part", "set"], sort=False, observed=True):
         info = ledger.parts[int(str(part))]
         credit = ledger.credits.get(info.source)

@@ -207,7 +207,8 @@ def _own_parts(recipe: Recipe, notes: list[str]) -> list[Part]:
     notes += remarks
     tested = {part.source for part in parts if part.benchmark}
     for part in parts:
-        if recipe.split.own_test and part.split == "train" and part.source not in tested:
+        has_true_labels = part.split == "train" and part.name != "pseudo"
+        if recipe.split.own_test and has_true_labels and part.source not in tested:
             part.hold_out += ("test",)
     return parts
 
