@@ -4,7 +4,7 @@ VENV ?= .venv
 TORCH ?= torch==2.13.0
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint gpu
 
 demo: $(VENV)/demo.ready
 	$(BIN)/stcurate demo
@@ -12,6 +12,10 @@ demo: $(VENV)/demo.ready
 
 test: $(VENV)/test.ready
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+# Runs every GPU path beside the CPU's, in under eight minutes. Without a GPU it rehearses on the CPU.
+gpu: $(VENV)/demo.ready
+	$(BIN)/python benchmarks/gpu.py
 
 lint: $(VENV)/test.ready
 	$(BIN)/ruff check .

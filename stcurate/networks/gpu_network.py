@@ -13,14 +13,8 @@ from torch import Tensor
 from stcurate.errors import StcurateError
 from stcurate.images import Pixels
 from stcurate.networks.graph import Graph, read_model
-from stcurate.networks.hardware import choose
+from stcurate.networks.hardware import choose, is_out_of_memory
 from stcurate.networks.torch_runner import TorchRunner
-
-
-def _is_out_of_memory(error: RuntimeError) -> bool:
-    """Only CUDA's allocator has an exception class. MPS, the driver, cuBLAS and cuDNN only have messages."""
-    signs = "out of memory", "_ALLOC_FAILED", "_ALLOCATION_FAILED"
-    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
 
 
 class GpuNetwork:
@@ -39,7 +33,7 @@ class GpuNetwork:
         try:
             self.run = TorchRunner(Graph(read_model(path), path), self.device, self.dtype)
         except RuntimeError as error:
-            if not _is_out_of_memory(error):
+            if not is_out_of_memory(error):
                 raise
             raise StcurateError(
                 f"{self.device} has no memory left for the weights. Free it, or choose the device cpu."
@@ -71,7 +65,7 @@ class GpuNetwork:
         try:
             return self._forward(images)
         except RuntimeError as error:
-            if _is_out_of_memory(error):
+            if is_out_of_memory(error):
                 return None
             raise
 

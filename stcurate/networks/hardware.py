@@ -21,8 +21,8 @@ _PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": 
 # CUDA's compute capabilities from which each half precision is quicker than float32.
 _VOLTA, _AMPERE = 7, 8
 _CPU_KERNELS = 4096  # that oneDNN keeps. It compiles one for each layer and shape
-# On MPS and the CPU, torch reports a lack of memory as a plain RuntimeError.
-_OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory")
+# Only CUDA's allocator has an exception class. MPS, the driver, cuBLAS, cuDNN and the CPU only have messages.
+_OUT_OF_MEMORY = re.compile("out of memory|_ALLOC_FAILED|_ALLOCATION_FAILED|DefaultCPUAllocator")
 
 
 @dataclass(frozen=True)
@@ -69,9 +69,13 @@ class Hardware:
         try:
             yield
         except RuntimeError as error:
-            if isinstance(error, torch.OutOfMemoryError) or _OUT_OF_MEMORY.search(str(error)):
+            if is_out_of_memory(error):
                 raise StcurateError(f"{self.device} is out of memory. {remedy}") from None
             raise
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    return isinstance(error, torch.OutOfMemoryError) or bool(_OUT_OF_MEMORY.search(str(error)))
 
 
 def full_precision(device: torch.device) -> AbstractContextManager[object]:

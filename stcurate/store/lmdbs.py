@@ -19,6 +19,8 @@ DATA_FILE = "data.mdb"
 COUNT_KEY = b"num-samples"
 _MAX_COUNT_DIGITS = 18  # more would overflow `len`
 _BATCH_BYTES = 2 << 20  # small enough to stay in the cache, and for LMDB to reuse its buffers
+# From 3.0, py-lmdb can be told by its environment to write a format that older versions cannot read.
+_CLASSIC_FORMAT: dict[str, Any] = {"lib_version": 0} if int(lmdb.__version__.split(".")[0]) >= 3 else {}
 
 # py-lmdb refuses a second open of one file in a process, so readers share a handle while any needs it.
 _handles: "WeakValueDictionary[tuple[int, int], _Handle]" = WeakValueDictionary()
@@ -202,7 +204,7 @@ def write(path: Path, images: Iterable[bytes | memoryview], labels: Sequence[str
     path.mkdir(parents=True, exist_ok=True)
     try:
         with lmdb.open(
-            bytes(path), map_size=16 * mmap.PAGESIZE, lock=False, sync=False, meminit=True, lib_version=0
+            bytes(path), map_size=16 * mmap.PAGESIZE, lock=False, sync=False, meminit=True, **_CLASSIC_FORMAT
         ) as env:
             batch: list[tuple[bytes, bytes | memoryview]] = []
             size = 0
