@@ -30,7 +30,7 @@ _ENDED_BY_A_LABEL = ("dont_care", "low_score", "upside_down", "low_confidence", 
 _NOT_IN_THE_BUILD = ("not_in_variant", "not_selected")
 _REVISED_COLUMNS = (
     *("label", "original_label", "pseudo_label", "confidence", "keep", "reason"),
-    *("width", "height", "part", "set", "split"),
+    *("width", "height", "part", "set", "split", "family"),
 )
 _IDS_TO_SUGGEST_FROM = 2000
 
@@ -127,7 +127,7 @@ def _is_benchmark_name(name: str) -> bool:
 
 
 def _lacks_true_labels(part: Part) -> bool:
-    return part.detected or part.split == "unlabeled"
+    return part.detected or part.name == "pseudo" or part.split == "unlabeled"
 
 
 def _has_word(reasons: "pd.Series[str]") -> "pd.Series[bool]":
@@ -207,13 +207,18 @@ def _move_to_training(
 
 
 def _join_families(rows: pd.DataFrame, after: pd.DataFrame, revived: Mask, parts: Sequence[Part]) -> None:
-    """A row that was dropped when the splits were made goes where the rest of its family went."""
+    """Send each row that was dropped at the time of the split to where its photo, or else group, went."""
     holds_out = [bool(part.hold_out) for part in parts]
     joining = after[revived & by_part(after, holds_out)]
-    key = ["source", "photo"]
-    relatives = rows.loc[kept(rows) & by_part(rows, holds_out) & rows["photo"].isin(joining["photo"])]
-    splits = joining[key].merge(relatives[[*key, "split"]].drop_duplicates(key), how="left")["split"]
-    after.loc[joining.index, "split"] = splits.set_axis(joining.index).fillna(joining["split"])
+    was_split = kept(rows) & by_part(rows, holds_out)
+    for column in ("group", "photo"):
+        linked = joining[joining[column] != 0]
+        relatives = (
+            rows[was_split & rows[column].isin(linked[column])].drop_duplicates(column).set_index(column)
+        )
+        linked = linked[linked[column].isin(relatives.index)]
+        for taken in ("split", "family"):
+            after.loc[linked.index, taken] = relatives[taken].loc[linked[column]].set_axis(linked.index)
 
 
 def reject(rows: pd.DataFrame, edits: RowEdits) -> None:

@@ -75,17 +75,22 @@ def _searches(rows: pd.DataFrame, parts: Sequence[Part], ranks: Ranks, rules: Ma
 
 
 def _settle_conflicts(rows: pd.DataFrame, at: Indices, found: Copies) -> None:
-    """End the label conflicts in which an edit keeps one side, or drops the other. This changes `found`."""
-    members = np.flatnonzero(found.rival >= 0)
-    heads = np.where(found.duplicate[members], found.original[members], members)
-    edited = np.isin(heads, heads[rows["edit"].take(at[members]).notna().to_numpy()])
-    for _, positions in groups(heads[edited]):
-        group = members[edited][positions]
-        table = rows[["label", "edit", "keep"]].take(at[group]).set_axis(group)
-        voters = table[table["keep"]] if table["keep"].any() else table[table["edit"] != "drop"]
-        labels = voters["label"].str.casefold()
-        winners = labels.mode()
-        if len(winners) == 1 or table["keep"].any():
-            survivor = labels.index[labels.isin(winners)][0]
+    """Let edits decide between copies whose labels differ. This changes `found`.
+
+    The label of a copy that an edit keeps or relabels wins, and a copy that an edit drops has no vote.
+    """
+    heads = np.where(found.duplicate, found.original, np.arange(len(at)))
+    edited_heads = heads[rows["edit"].notna().to_numpy()[at]]
+    members = np.flatnonzero(np.isin(heads, np.intersect1d(edited_heads, heads[found.duplicate])))
+    for head, positions in groups(heads[members]):
+        group = members[positions]
+        table = rows[["label", "edit"]].take(at[group]).set_axis(group)
+        decided = table["edit"].isin(["keep", "relabel"])
+        labels = table["label"].str.casefold()
+        votes = labels[decided if decided.any() else table["edit"] != "drop"]
+        winners = votes.mode()
+        already_won = found.rival[head] < 0 and labels.isin(winners).loc[head]
+        if not already_won and (len(winners) == 1 or table["edit"].eq("keep").any()):
+            survivor = votes.index[votes.isin(winners)][0] if len(winners) else head
             found.rival[group], found.original[group], found.duplicate[group] = -1, survivor, True
             found.original[survivor], found.duplicate[survivor] = -1, False

@@ -1,10 +1,13 @@
 """What an edits file does to a build."""
 
+from random import Random
+
 import pytest
 from PIL import Image
 from support import read_manifest, read_sets
 
 import stcurate
+from stcurate.drawn.lettering import draw_word
 from stcurate.pipeline import cut
 
 OUTCOME = ["split", "set", "label", "reason"]
@@ -24,6 +27,10 @@ def edits(tmp_path):
 
 def table(out):
     return read_manifest(out).set_index("id")
+
+
+def unwrapped(outcome):
+    return " ".join(outcome.out.split())
 
 
 def first(rows, query):
@@ -69,7 +76,7 @@ def test_a_new_label_meets_the_rules_and_moves_no_other_sample(build, out, edits
     mended, kept = long[long.image.isin(in_val)].index[0], long[~long.image.isin(in_val)].index[0]
     spoilt = first(before, "split == 'val' and reason.isna()")
     options = edits((mended, "relabel", "short"), (kept, "keep"), (spoilt, "relabel", "far too long"))
-    assert f"such as {spoilt} (too_long)" in build("--set", "rules.max_length=6", *options).out
+    assert f"such as {spoilt} (too_long)" in unwrapped(build("--set", "rules.max_length=6", *options))
 
     after = table(out)
     assert changed(before, after) == {mended, kept, spoilt}
@@ -104,7 +111,7 @@ def test_an_edited_benchmark_gets_another_name_and_a_confirmed_one_does_not(buil
     build(*edits((sample, "relabel", before.label[sample])))
     assert changed(before, table(out)) == set()
     for edit in [(sample, "relabel", "Other"), (sample, "drop")]:
-        assert "written as cute80-288-edited" in build(*edits(edit)).out
+        assert "written as cute80-288-edited" in unwrapped(build(*edits(edit)))
         assert {name for name in read_sets(out) if "cute80" in name} == {"test/cute80-288-edited"}
         assert list(table(out).index) == list(before.index)
     build()
@@ -126,7 +133,7 @@ def test_an_edit_that_no_longer_fits_stops_the_build(build, out, edits):
 
 def test_edits_of_data_that_is_not_built_are_counted(build, edits):
     options = edits(("iiit5k/train/1.png", "drop"), ("ic13/word_1.png@ic13-857", "drop"))
-    assert "not read here: 2 (ic13, iiit5k)" in build(*options).out
+    assert "not read here: 2 (ic13, iiit5k)" in unwrapped(build(*options))
 
 
 def test_a_recipe_names_its_edits_beside_itself(build, out, edits, tmp_path):
@@ -149,3 +156,40 @@ def test_an_unlabeled_crop_that_is_given_a_label_is_trained_on(cli, out, edits, 
     assert labels == {"train/meters": ["00417"], "unlabeled/meters": [None, None]}
     cli("stats", out)
     cli("check", out)
+
+
+@pytest.mark.parametrize(
+    ("labels", "edit", "written"),
+    [
+        (["wiht", "wiht"], ("mine/0.jpg", "relabel", "with"), "with"),
+        (["wiht", "wiht", "wiht"], ("mine/1.jpg", "relabel", "with"), "with"),
+        (["wiht", "with"], ("mine/0.jpg", "drop"), "with"),
+        (["wiht", "with"], ("mine/1.jpg", "relabel", "with"), "with"),
+        (["with", "with", "wiht"], ("mine/2.jpg", "drop"), "with"),
+    ],
+)
+def test_an_edit_decides_between_the_labels_of_copies(cli, out, edits, tmp_path, labels, edit, written):
+    (folder := tmp_path / "mine").mkdir()
+    for number in range(len(labels)):
+        draw_word("with", Random(0)).save(folder / f"{number}.jpg", quality=95 - number)
+    (folder / "gt.txt").write_text("".join(f"{n}.jpg\t{label}\n" for n, label in enumerate(labels)))
+    cli("build", "--from", folder, "--out", out, "--set", "split.val=0", *edits(edit))
+    assert [label for _, label in read_sets(out)["train/mine"]] == [written]
+
+
+def test_a_sample_that_is_brought_back_joins_its_group(cli, out, edits, tmp_path):
+    (folder := tmp_path / "mine").mkdir()
+    lines = ["image,label,group"]
+    for number in range(40):
+        Image.effect_noise((60, 20), 50).save(folder / f"{number}.png")
+        lines.append(f"{number}.png,{f'word{number}' if number < 20 else ''},writer{number % 20}")
+    (folder / "gt.csv").write_text("\n".join(lines))
+    labelled = [(f"mine/{number}.png", "relabel", f"word{number}") for number in range(20, 40)]
+    cli("build", "--from", folder, "--out", out, *edits(*labelled))
+    rows = table(out).loc[[f"mine/{number}.png" for number in range(40)]]
+    assert rows.reason.isna().all()
+    assert set(rows.split) == {"train", "val"}
+    assert (
+        rows[["split", "family"]][:20].to_numpy().tolist()
+        == rows[["split", "family"]][20:].to_numpy().tolist()
+    )
