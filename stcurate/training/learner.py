@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from stcurate.networks.hardware import Hardware
-from stcurate.training import distributed, optimisers, winograd
+from stcurate.training import cpu_layers, distributed, optimisers
 from stcurate.training.batches import Batch
 from stcurate.training.config import TrainSettings
 from stcurate.training.methods import Method, Scores, Totals
@@ -20,7 +20,7 @@ class Learner:
     def __init__(self, method: Method, settings: TrainSettings, hardware: Hardware) -> None:
         self.settings, self.hardware = settings, hardware
         if hardware.device.type == "cpu" and hardware.dtype == torch.float32:
-            winograd.use_in(method)
+            cpu_layers.speed_up(method)
         with hardware.out_of_memory_explained("Lower scale, or free the device."):
             self.method = hardware.place(method)
             self.parallel_method = distributed.data_parallel(

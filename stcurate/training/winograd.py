@@ -14,36 +14,14 @@ from functools import lru_cache
 from math import ceil
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 TAPS = 3
 TILES = (4, 5)  # outputs that are computed together. Longer tiles save more, and are less exact
-# From how many channels, in and out, the saving outweighs the transforms: down the rows, and also across.
-MIN_CHANNELS_DOWN, MIN_CHANNELS_ACROSS = 128, 256
-MAX_SIDE = 64  # a transform is one dense matrix, whose cost grows with the square of the side
-MIN_PIXELS = 1024  # in the batch. With fewer, transforming the weights takes longer than the work saved
 _ONEDNN_MIN_BATCH = 16  # on one thread, torch gives it no smaller batch of a 1 × 1 convolution
+_ONEDNN_MIN_LINE = 5  # pixels; with shorter lines it is slower than MKL
 _POINTS = (0, 1, -1, 2, -1 / 2, 1 / 2)  # at which tiles and filters are evaluated as polynomials
-
-
-def use_in(module: nn.Module) -> None:
-    """Switch a module's convolutions to this method, where they gain from it. Their weights stay."""
-    for layer in module.modules():
-        if type(layer) is nn.Conv2d and min(layer.in_channels, layer.out_channels) >= MIN_CHANNELS_DOWN:
-            form = layer.kernel_size, layer.stride, layer.padding, layer.dilation, layer.groups
-            if form == ((3, 3), (1, 1), (1, 1), (1, 1), 1) and layer.padding_mode == "zeros":
-                layer.__class__ = _WinogradConv
-
-
-class _WinogradConv(nn.Conv2d):
-    def forward(self, maps: Tensor) -> Tensor:
-        count, channels, rows, columns = maps.shape
-        if not min(TILES) <= rows <= MAX_SIDE or count * rows * columns < MIN_PIXELS:
-            return super().forward(maps)
-        across = min(channels, self.out_channels) >= MIN_CHANNELS_ACROSS and columns <= MAX_SIDE
-        result = convolve(maps, self.weight, across=across)
-        return result if self.bias is None else result + self.bias[:, None, None]
 
 
 def convolve(maps: Tensor, weight: Tensor, *, across: bool) -> Tensor:
@@ -55,11 +33,11 @@ def convolve(maps: Tensor, weight: Tensor, *, across: bool) -> Tensor:
 
 
 def _along_first_axis(
-    values: Tensor, filters: Tensor, multiply: Callable[[Tensor, Tensor], Tensor]
+    values: Tensor, filters: Tensor, per_point: Callable[[Tensor, Tensor], Tensor]
 ) -> Tensor:
     """Convolve batch × length × … × channels with filters of 3 × … × outputs × channels.
 
-    `multiply` gets one point's values and filter, both without that axis, and convolves over the others.
+    `per_point` gets one point's values and filter, both without that axis, and convolves over the others.
     """
     count, length, *rest = values.shape
     to_points, filter_to_points, from_points = _transforms(length)
@@ -68,7 +46,7 @@ def _along_first_axis(
     )
     point_filters = (filter_to_points @ filters.reshape(TAPS, -1)).view(-1, *filters.shape[1:])
     products = [
-        multiply(tiles.flatten(0, 1).contiguous(), point_filter).reshape(count, tiles.shape[1], -1)
+        per_point(tiles.flatten(0, 1).contiguous(), point_filter).reshape(count, tiles.shape[1], -1)
         for tiles, point_filter in zip(points.unbind(1), point_filters.unbind(), strict=True)
     ]
     return _times(from_points, torch.cat(products, 1)).view(count, length, *rest[:-1], -1)
@@ -85,15 +63,16 @@ def _lines_direct(lines: Tensor, filters: Tensor) -> Tensor:
 
 
 def _lines_transformed(lines: Tensor, filters: Tensor) -> Tensor:
-    return _along_first_axis(lines, filters, _pixels_direct)
+    return _along_first_axis(lines, filters, multiply)
 
 
-def _pixels_direct(pixels: Tensor, matrix: Tensor) -> Tensor:
+def multiply(pixels: Tensor, matrix: Tensor) -> Tensor:
     """Multiply pixels × channels by a matrix of outputs × channels."""
     # As a convolution this runs in oneDNN; a matrix product runs in MKL, at half the speed on AMD's CPUs.
-    # oneDNN is quickest with few long lines.
     count, channels = pixels.shape
-    lines = next((n for n in range(_ONEDNN_MIN_BATCH, count) if count % n == 0), count)
+    lines = next((n for n in range(_ONEDNN_MIN_BATCH, count // _ONEDNN_MIN_LINE + 1) if count % n == 0), None)
+    if lines is None:
+        return pixels @ matrix.T
     return _lines_direct(pixels.view(lines, -1, channels), matrix[None]).reshape(count, -1)
 
 

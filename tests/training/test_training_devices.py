@@ -184,16 +184,28 @@ def test_winograd_agrees_with_the_direct_convolution(count, rows, columns, acros
     torch.testing.assert_close(*results, atol=1e-3, rtol=1e-4)
 
 
-@pytest.mark.parametrize(("precision", "convolutions"), [("float32", 3), ("bfloat16", 0)])
-def test_float32_training_on_the_cpu_uses_winograd_for_the_same_loss(monkeypatch, precision, convolutions):
+@pytest.mark.parametrize(("precision", "convolutions"), [("float32", 4), ("bfloat16", 0)])
+def test_the_quicker_layers_for_float32_change_no_loss_or_gradient(monkeypatch, precision, convolutions):
+    torch.manual_seed(0)
     chosen = config.TrainSettings(scale=0.5, charset="ab")
     method = methods.Supervised(models.make(chosen, Alphabet(chosen)), chosen)
-    batches = [Batch(torch.randint(256, (1, 12, 32, 100, 3), dtype=torch.uint8), ["ab"] * 12, 12, [])]
-    direct = method(batches, 0).item()
+    for name, parameter in method.named_parameters():
+        if name.endswith("bias"):
+            torch.nn.init.normal_(parameter, std=0.1)
+    batches = [Batch(torch.randint(256, (1, 44, 32, 100, 3), dtype=torch.uint8), ["ab"] * 44, 44, [])]
+
+    def outcome():
+        loss = method(batches, 0)
+        return loss, list(method.state_dict()), torch.autograd.grad(loss, list(method.parameters()))
+
+    loss, names, gradients = outcome()
     monkeypatch.setattr(winograd, "convolve", Mock(wraps=winograd.convolve))
     Learner(method, chosen, hardware.choose("cpu", precision))
-    assert method(batches, 0).item() == pytest.approx(direct, rel=1e-4)
-    assert winograd.convolve.call_count == convolutions
+    quick_loss, quick_names, quick_gradients = outcome()
+    assert (winograd.convolve.call_count, quick_names) == (convolutions, names)
+    assert quick_loss.item() == pytest.approx(loss.item(), rel=1e-4)
+    for quick, direct in zip(quick_gradients, gradients, strict=True):
+        assert (quick - direct).norm() < 0.01 * direct.norm()
 
 
 def test_make_gpu_goes_on_after_a_failure_and_says_when_it_only_rehearses(request, tmp_path):
