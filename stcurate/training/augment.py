@@ -28,6 +28,7 @@ class Views(Protocol):
     """What a method makes of each crop."""
 
     source_shape: Shape  # to which crops are decoded
+    exact: bool  # whether they reach the model as decoded, and so need the very resize that reading uses
 
     def __call__(self, pixels: Tensor, sizes: Floats, draws: Draws) -> Tensor:
         """Turn bytes, batch × rows × columns × channels, into views × the same at the model's shape.
@@ -135,6 +136,7 @@ class Augmented:
 
     def __init__(self, shape: Shape, augment: str = "none", copies: int = 1) -> None:
         self.source_shape, self.steps, self.copies = shape, _parse_steps(augment), copies
+        self.exact = not self.steps
 
     def __call__(self, pixels: Tensor, sizes: Floats, draws: Draws) -> Tensor:
         if not self.steps:
@@ -152,6 +154,8 @@ class Augmented:
 class Turns:
     """Makes RotNet's four anticlockwise quarter turns of each crop."""
 
+    exact = False
+
     def __init__(self, shape: Shape) -> None:
         side = max(shape.height, shape.width)  # enough pixels whichever way it is turned
         self.shape, self.source_shape = shape, shape._replace(height=side, width=side)
@@ -167,6 +171,8 @@ class Turns:
 
 class Contrasting:
     """Makes MoCo's two views of each crop: a window, perhaps mirrored, perhaps grey, with colour jitter."""
+
+    exact = False
 
     def __init__(self, shape: Shape) -> None:
         # A window is about a third of a word's width, and is stretched over the whole input.

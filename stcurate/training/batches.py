@@ -81,7 +81,7 @@ class BatchSource:
         counts: Sequence[int] = (),
     ) -> None:
         self.views, self.device, self.seed = views, hardware.device, seed
-        self.cache = CropCache(sets, views.source_shape, hardware.workers)
+        self.cache = CropCache(sets, views.source_shape, hardware.workers, exact=views.exact)
         if counts:
             starts = self.cache.starts.tolist()
             self.epochs = [_Epochs(starts[n], len(subset), (*seed, n)) for n, subset in enumerate(sets)]
@@ -129,7 +129,7 @@ class OrderedBatches:
 
     def __init__(self, sets: Sequence[Subset], views: Views, hardware: Hardware, batch: int) -> None:
         self.views, self.device, self.batch = views, hardware.device, batch
-        self.cache = CropCache(sets, views.source_shape, hardware.workers)
+        self.cache = CropCache(sets, views.source_shape, hardware.workers, exact=views.exact)
 
     def __iter__(self) -> Iterator[Batch]:
         count = len(self.cache)

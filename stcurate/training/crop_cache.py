@@ -39,8 +39,9 @@ class CropCache:
     what it holds, nor on the number of workers.
     """
 
-    def __init__(self, sets: Sequence[Subset], shape: Shape, workers: int) -> None:
-        self.sets, self.shape, self.workers = sets, shape, workers
+    def __init__(self, sets: Sequence[Subset], shape: Shape, workers: int, *, exact: bool) -> None:
+        self.sets, self.workers = sets, workers
+        self.decode = partial(decode_records, shape, exact)
         self.starts = np.cumsum([0, *map(len, sets)])
         self.capacity = min(len(self), cache_bytes() // (shape.height * shape.width * shape.channels))
         self.kept = DecodedCrops.blank(self.capacity, shape)
@@ -58,15 +59,16 @@ class CropCache:
         """Yield each request with its crops. Workers, if there are any, decode ahead."""
         ahead, behind = tee((numbers, self._missing(numbers)) for numbers in requests)
         tasks = (self._records(missing) for _, missing in ahead)
-        decode = partial(decode_records, self.shape)
-        results = LocalEngine(self.workers).map(decode, tasks) if self.workers else map(decode, tasks)
+        results = (
+            LocalEngine(self.workers).map(self.decode, tasks) if self.workers else map(self.decode, tasks)
+        )
         for decoded, (numbers, missing) in zip(results, behind, strict=True):
             yield numbers, self._assemble(numbers, missing, decoded)
 
     def get(self, numbers: Numbers) -> DecodedCrops:
         """Return crops at once, without the workers."""
         missing = self._missing(numbers)
-        return self._assemble(numbers, missing, decode_records(self.shape, self._records(missing)))
+        return self._assemble(numbers, missing, self.decode(self._records(missing)))
 
     def _missing(self, numbers: Numbers) -> Numbers:
         return np.unique(numbers[self.rows[numbers] == _NOT_CACHED])

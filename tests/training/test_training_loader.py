@@ -160,6 +160,12 @@ def distance(view, image):
     return abs(view.astype(float) - SHAPE.resized(np.asarray(image))).mean()
 
 
+@pytest.mark.parametrize("size", [(1, 1), (30, 12), (199, 63), (240, 56), (1500, 40), (901, 333)])
+def test_the_quick_resize_is_close_to_the_exact_one(word, size):
+    crop = np.asarray(Image.fromarray(word).resize(size))
+    assert distance(SHAPE.resized_quickly(crop), crop) < 2.5
+
+
 def test_rot_and_blur_agree_with_pillow_at_the_stored_size(word):
     image = Image.fromarray(word)
     for view, angle in zip(
