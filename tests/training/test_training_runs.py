@@ -295,6 +295,29 @@ def test_all_state_survives_an_interruption(cli, tree, tmp_path, monkeypatch, se
         assert_same(file, tmp_path / "cut" / file.relative_to(tmp_path / "whole"))
 
 
+def in_two_processes(*arguments):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    launch = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}", "-m", "stcurate"]
+    loopback = {
+        "GLOO_SOCKET_IFNAME": next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
+    }
+    command = [sys.executable, "-m", "torch.distributed.run", *launch, *arguments]
+    done = subprocess.run(command, env=ONE_THREAD | loopback, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def test_processes_can_keep_their_own_statistics_and_stop_together_on_time(cli, tree, tmp_path):
+    options = ["train", tree, "--precision", "float32", "--device", "cpu"]
+    own = tiny("batch=8", "steps=10", "sync_batch_norm=false")
+    in_two_processes(*options, *own, "--minutes", "0.001", "--out", tmp_path / "two")
+    cli(*options, *own, "--minutes", "0.001", "--out", tmp_path / "one")
+    (two,), (one,) = log(tmp_path / "two"), log(tmp_path / "one")
+    assert two["step"] == 1
+    assert 1e-4 < abs(two["loss"] / one["loss"] - 1) < 0.3
+
+
 @pytest.mark.parametrize(
     "settings",
     [
@@ -306,15 +329,7 @@ def test_two_processes_take_the_step_of_one_with_their_two_batches(cli, tree, tm
     """Seven samples, shared as four and three."""
     settings = [*settings, "batch=7", "steps=1", "optimiser=sgd", "schedule=constant", "rate=0.1"]
     options = ["train", tree, *tiny(*settings), "--precision", "float32", "--device", "cpu", "--out"]
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    launch = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}", "-m", "stcurate"]
-    loopback = {
-        "GLOO_SOCKET_IFNAME": next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
-    }
-    command = [sys.executable, "-m", "torch.distributed.run", *launch, *options, tmp_path / "two"]
-    done = subprocess.run(command, env=ONE_THREAD | loopback, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stderr
+    done = in_two_processes(*options, tmp_path / "two")
     assert done.stdout.count("Next:") == 1
     cli(*options, tmp_path / "one")
     for file in (tmp_path / "one").rglob("last.safetensors"):
