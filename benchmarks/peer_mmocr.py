@@ -1,4 +1,4 @@
-"""MMOCR 1.0.1's Dataset Preparer on a workload. Run it with MMOCR's own Python: peer_mmocr.py RAW OUT"""
+"""MMOCR 1.0.1's Dataset Preparer on a workload. Use MMOCR's own Python: peer_mmocr.py RAW OUT NPROC"""
 
 import importlib.machinery
 import os
@@ -34,7 +34,7 @@ if __name__ == "__main__":
     from mmengine import Config
     from mmocr.datasets.preparers import DatasetPreparer
 
-    raw, out = map(os.path.abspath, sys.argv[1:])
+    raw, out = map(os.path.abspath, sys.argv[1:3])
     os.makedirs(out)
     preparers = {f"{part}_preparer": steps(raw, part) for part in ("train", "val")}
-    DatasetPreparer(out, task="textrecog", nproc=os.cpu_count(), **preparers).run(["train", "val"])
+    DatasetPreparer(out, task="textrecog", nproc=int(sys.argv[3]), **preparers).run(["train", "val"])

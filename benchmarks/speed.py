@@ -1,6 +1,7 @@
 """stcurate, MMOCR and a bare loop side by side, each as a whole process. See docs/performance.md."""
 
 import argparse
+import os
 import shutil
 import subprocess
 import sys
@@ -39,6 +40,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=3, help="the fastest counts")
     parser.add_argument("--skip", nargs="+", default=[], metavar="NAME", help="rivals to leave out")
     options = parser.parse_args()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or a tool might compile its code at every start
     out = options.work / "out"
     for kind in options.kinds:
         raw = workloads.make(options.data.resolve(), options.work.resolve(), kind, options.times)
@@ -61,7 +63,9 @@ def main():
             "no change": ours,
         }
         rivals |= {"no matching": [*ours, "--set", "match.leaks=false", "--set", "match.duplicates=false"]}
-        rivals |= {"MMOCR": [options.mmocr, HERE / "peer_mmocr.py", raw, out]} if options.mmocr else {}
+        if options.mmocr:
+            peer = [options.mmocr, HERE / "peer_mmocr.py", raw, out]
+            rivals |= {"MMOCR": [*peer, os.cpu_count()], "MMOCR alone": [*peer, 1]}
         rivals = {name: command for name, command in rivals.items() if name not in options.skip}
         results = {name: [] for name in rivals}
         for _ in range(options.repeats):
