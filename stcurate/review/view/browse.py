@@ -37,7 +37,7 @@ class Browser:
         # Conditions see only the columns that the data has, so that one on a missing column is refused.
         self.stated = manifest.read_table(self.folder / manifest.FILE) if self.build else foreign_table(sets)
         self.table = manifest.with_missing_columns(self.stated)
-        self._readers = {(stored.split, stored.name): Reader(stored.path) for stored in sets}
+        self._readers = {(stored.split, stored.name): Reader(stored.path, readahead=False) for stored in sets}
         for reader in self._readers.values():
             reader.txn  # noqa: B018  # opened now, so that a rebuild cannot put other images under these rows
         self._row_of: dict[str, int] = {}  # of every id that was shown or sought; -1 where there is none
