@@ -180,7 +180,7 @@ def _turned(pixels: Pixels, turn: int) -> Pixels:
 def _flattened(image: Image.Image, grey: bool) -> tuple[Pixels, bool]:
     """Return 8-bit pixels without transparency, and whether the file is portable as it is."""
     portable = image.format in ("JPEG", "PNG", "BMP") and image.mode in ("1", "L", "LA", "P", "RGB", "RGBA")
-    if image.format == "PNG" and any(";16" in str(tile.args) for tile in getattr(image, "tile", ())):
+    if image.format == "PNG" and any(";16" in str(arguments) for *_, arguments in getattr(image, "tile", ())):
         portable = False
     if image.mode[0] in "IF":  # converting would clip these, and they may not use all their bits
         deep = np.asarray(image, dtype=np.float32)
