@@ -1,98 +1,245 @@
-"""Audit labels: find the samples of an LMDB that the recogniser confidently reads as something else."""
+"""`check --labels`: list the samples whose label a recogniser finds far less likely than its own reading.
 
-import unicodedata
+Sources that the pretrained recogniser reads poorly are divided into folds of whole families. Each fold is
+judged by a model that was tuned on the others, so no sample is judged by a model that saw it or its family.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from statistics import fmean
+from statistics import median
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-import msgspec
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 from rapidfuzz.distance import Levenshtein
 
-from stcurate import images, progress
-from stcurate.engine import start_engine
-from stcurate.errors import StcurateError
-from stcurate.networks.strips import read_words, text_of, to_strip
-from stcurate.networks.weights import find_model
-from stcurate.networks.workers import NetworkSpec, network_workers, require_torch
-from stcurate.store.lmdbs import Reader
+from stcurate import progress
+from stcurate.engine import Engine
+from stcurate.formats.predictions import Prediction
+from stcurate.matching.stored import families_of
+from stcurate.networks.workers import NetworkWorkers, network_workers
+from stcurate.review.check.findings import Example, Finding, finding
+from stcurate.review.check.integrity import Inspection
+from stcurate.training import label_scores
+from stcurate.training.label_scores import Judge, LabelScore, folded
+from stcurate.training.selection import Subset
 
-MIN_MEAN_CONFIDENCE = 0.6  # enough confidence when label and reading have little in common
-MIN_CHARACTER_CONFIDENCE = 0.98  # and in every character, when they differ in a few
+PROBED = 400  # samples of each source that are read first, to see whether it needs adapting
+MIN_AGREEMENT = 0.9  # a source with fewer readings that equal their labels is adapted to
+MIN_TO_ADAPT = 40  # samples, in a source and in what each model trains on
+MAX_TO_ADAPT = 4000  # samples of a source that are drawn on for training
+FOLDS = 2
+MIN_CLOSE_SHARE = 0.25  # an adapted model with fewer close readings has learnt nothing, and is not used
 
+MIN_SUSPICION = 6.5  # nats
+TYPICAL_MARGINS = 4  # where most readings have an error, a suspect must stand out this many times
+MAX_CLOSE_DISTANCE = 0.5  # edits for each character, up to which a reading counts as close to its label
+MIN_FAR_CONFIDENCE = 0.6  # for each character of a reading that is not close
+DOUBT_WEIGHT = 3  # of the reading's own loss, which is taken off the margin
+LOST_END_WEIGHT = 0.4  # of a reading that only lacks the label's first or last characters
+MAX_MARGIN = 1000  # stands for the infinite margin of a label that cannot fit its crop
 
-class Disagreement(msgspec.Struct):
-    index: int  # from 1
-    label: str
-    reading: str
-    confidence: float
-
-
-class _AuditTask(NamedTuple):
-    lmdb: Path
-    indices: range
-    model: NetworkSpec
-
-
-def find_recogniser(weights: Path | str | None = None) -> NetworkSpec:
-    require_torch("check --labels")
-    return NetworkSpec.at(find_model("rec", weights))
-
-
-def audit_labels(
-    lmdb: Path, *, weights: Path | str | None = None, workers: int | None = None
-) -> list[Disagreement]:
-    """Letter case, accents, spaces and punctuation are not compared.
-
-    It skips samples that lack a label or cannot be read, and labels in a script that the model lacks.
-    """
-    model = find_recogniser(weights)
-    with Reader(lmdb) as reader:
-        count = len(reader)
-    found: list[Disagreement] = []
-    with (
-        start_engine(workers) as engine,
-        network_workers(engine, "auto") as pool,
-        progress.bar("Reading", count, "crops") as advance,
-    ):
-        spans = list(pool.shards(count, scale=16))
-        shards = (_AuditTask(lmdb.absolute(), range(s.start + 1, s.stop + 1), model) for s in spans)
-        for span, disagreements in zip(spans, pool.map(_audit, shards), strict=True):
-            found += disagreements
-            advance(len(span))
-    return found
+Positions = NDArray[np.int64]
 
 
-def _folded(text: str) -> str:
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text).casefold()))
+class LabelAudit(NamedTuple):
+    findings: list[Finding]
+    suspects: list[Prediction]  # the most suspicious first; `confidence` is the suspicion, from 0.5 to 1
+    scope: list[str]  # sentences on how the labels were judged
 
 
-def _audit(shard: _AuditTask) -> list[Disagreement]:
-    from stcurate.networks.pretrained import load_recogniser
+class _SourceAudit:
+    """The sets that share a name. Their samples are numbered from 0, through all the sets end to end."""
 
-    network = load_recogniser(shard.model)
-    known = set(_folded("".join(network.characters)))
-    samples, strips, found = [], [], []
-    with Reader(shard.lmdb) as reader:
-        for index in shard.indices:
-            try:
-                if (label := reader.label(index)) and _folded(label) and known.issuperset(_folded(label)):
-                    strips.append(to_strip(images.decode(reader.image(index)).pixels)[0])
-                    samples.append((index, label))
-            except (StcurateError, images.UnreadableImageError):  # `check` reports these as faults
-                continue
-    for (index, label), frames in zip(samples, network.frames(strips), strict=True):
-        words = read_words(frames)
-        reading = " ".join(map(text_of, words))
-        confidences = [
-            character.confidence for word in words for character in word if character.text.isalnum()
+    def __init__(self, inspections: Sequence[Inspection]) -> None:
+        self.inspections = inspections
+        self.name = inspections[0].stored.name
+        self.starts = np.cumsum([0, *(inspection.count for inspection in inspections)])
+        self.usable = np.flatnonzero(np.concatenate([_usable(each) for each in inspections]))
+        wanted = np.concatenate([_usable(each) & _wanted(each) for each in inspections])
+        self.wanted = np.random.default_rng(0).permutation(np.flatnonzero(wanted))
+        self.folds = np.zeros(self.starts[-1], np.int8)
+        self.judges: list[Judge] = []  # one for each fold
+        self.scores: list[tuple[Inspection, LabelScore]] = []
+
+    def subsets(self, samples: Positions) -> Iterator[tuple[Inspection, Subset]]:
+        for inspection, start in zip(self.inspections, self.starts, strict=False):
+            own = samples[(samples >= start) & (samples < start + inspection.count)]
+            if len(own):
+                yield inspection, Subset(inspection.stored, (np.sort(own) - start + 1).astype(np.int32))
+
+    def to_learn_from(self, fold: int) -> list[Subset]:
+        """Return samples of the other folds: those that --where chose or, if they are few, any."""
+        pool = self.wanted if len(self.wanted) >= PROBED else self.usable
+        pool = pool[:MAX_TO_ADAPT] if pool is self.wanted else _sampled(pool, MAX_TO_ADAPT)
+        return [subset for _, subset in self.subsets(pool[self.folds[pool] != fold])]
+
+    def reads_poorly(self) -> bool:
+        agreed = sum(folded(score.label) == folded(score.reading) for _, score in self.scores)
+        probed = min(len(self.wanted), PROBED)
+        return len(self.usable) >= MIN_TO_ADAPT and agreed < MIN_AGREEMENT * probed
+
+
+def audit_labels(inspections: Sequence[Inspection], recogniser: Path, engine: Engine) -> LabelAudit:
+    """Judge the labels of labelled, readable sets. `recogniser` is the pretrained ONNX file."""
+    names = dict.fromkeys(inspection.stored.name for inspection in inspections)
+    sources = [_SourceAudit([each for each in inspections if each.stored.name == name]) for name in names]
+    sources = [source for source in sources if len(source.wanted)]
+    scope = []
+    with network_workers(engine, "auto") as pool, TemporaryDirectory(prefix="stcurate-") as scratch:
+        for source in sources:
+            source.judges = [label_scores.pretrained_judge(recogniser, _characters(source.inspections))]
+        _read(sources, slice(PROBED), pool, "Reading a sample")
+        poor = [source for source in sources if source.reads_poorly()]
+        if poor:
+            _assign_folds(poor, engine)
+            scope += _adapt(poor, recogniser, pool, Path(scratch))
+        _read(sources, slice(PROBED, None), pool, "Reading")
+
+    findings, suspects = [], []
+    for source in sources:
+        found = _suspects(source)
+        suspects += found
+        findings += _findings(source, found)
+        passed_over = len(source.wanted) - len(source.scores)
+        if passed_over:
+            scope.append(
+                f"{source.name}: {passed_over:,} labels were not judged, as they have no letter or digit, "
+                "or one that the recogniser does not know."
+            )
+    suspects.sort(key=lambda suspect: -(suspect.confidence or 0))
+    return LabelAudit(findings, suspects, scope)
+
+
+def _usable(inspection: Inspection) -> NDArray[np.bool_]:
+    """Mark the samples that have a sound image and a label."""
+    has_label = pc.fill_null(pc.greater(pc.binary_length(inspection.labels), 0), False)
+    usable: NDArray[np.bool_] = (inspection.digests != 0) & np.asarray(has_label)
+    return usable
+
+
+def _wanted(inspection: Inspection) -> NDArray[np.bool_]:
+    """Mark the samples that --where chose, and on which no person has yet decided."""
+    wanted = np.ones(inspection.count, bool)
+    if inspection.selected is not None:
+        wanted = np.isin(np.arange(inspection.count), np.flatnonzero(inspection.selected))
+    if inspection.rows is not None and "edit" in inspection.rows:
+        wanted &= ~np.isin(np.arange(inspection.count), np.flatnonzero(inspection.rows["edit"].notna()))
+    return wanted
+
+
+def _characters(inspections: Sequence[Inspection]) -> set[str]:
+    labels = (label for each in inspections for label in pc.unique(each.labels).drop_null().to_pylist())
+    return {character for label in labels for character in label}
+
+
+def _sampled(samples: Positions, count: int) -> Positions:
+    return np.random.default_rng(0).permutation(samples)[:count]
+
+
+def _read(sources: Sequence[_SourceAudit], part: slice, pool: NetworkWorkers, title: str) -> None:
+    """Score a part of each source's wanted samples, each with the model of its fold."""
+    owners, tasks = [], []
+    for source in sources:
+        samples = source.wanted[part]
+        for fold, judge in enumerate(source.judges):
+            own = samples[source.folds[samples] == fold] if len(source.judges) > 1 else samples
+            for inspection, subset in source.subsets(own):
+                for span in pool.shards(len(subset), scale=32):
+                    owners.append((source, inspection))
+                    tasks.append((judge, Subset(subset.stored, subset.indices[span.start : span.stop])))
+    with progress.bar(title, sum(len(subset) for _, subset in tasks), "crops") as advance:
+        results = pool.map(label_scores.score_labels, iter(tasks))
+        for (source, inspection), (_, subset), scores in zip(owners, tasks, results, strict=True):
+            source.scores += ((inspection, score) for score in scores)
+            advance(len(subset))
+
+
+def _assign_folds(sources: Sequence[_SourceAudit], engine: Engine) -> None:
+    """Deal whole families into folds of about equal size. A family may span sources."""
+    sets = [inspection.stored for source in sources for inspection in source.inspections]
+    families = np.concatenate(families_of(sets, engine))
+    _, family_of_sample, sizes = np.unique(families, return_inverse=True, return_counts=True)
+    order = np.random.default_rng(0).permutation(len(sizes))
+    middles = np.cumsum(sizes[order]) - sizes[order] / 2
+    fold_of_family = np.empty(len(sizes), np.int8)
+    fold_of_family[order] = middles * FOLDS // len(families)
+    ends = np.cumsum([len(source.folds) for source in sources])
+    for source, folds in zip(sources, np.split(fold_of_family[family_of_sample], ends[:-1]), strict=True):
+        source.folds = folds
+
+
+def _adapt(sources: Sequence[_SourceAudit], recogniser: Path, pool: NetworkWorkers, scratch: Path) -> list[str]:
+    """Tune a model for each fold, and give them to the sources that they serve. Return what was done."""
+    training = [[subset for source in sources for subset in source.to_learn_from(fold)] for fold in range(FOLDS)]
+    if any(sum(map(len, subsets)) < MIN_TO_ADAPT / FOLDS for subsets in training):
+        return [f"{source.name}: read poorly, but has too few families to adapt to." for source in sources]
+    names = ", ".join(source.name for source in sources)
+    progress.say(f"The pretrained recogniser reads {names} poorly. Adapting takes about a minute.")
+    tasks = ((recogniser, subsets, scratch / f"{fold}.safetensors") for fold, subsets in enumerate(training))
+    judges = list(pool.map(label_scores.tune, tasks))
+
+    untuned = [(source.judges, source.scores) for source in sources]
+    for source in sources:
+        source.judges, source.scores = judges, []
+    _read(sources, slice(PROBED), pool, "Reading the sample again")
+    scope = []
+    for source, (first_judges, first_scores) in zip(sources, untuned, strict=True):
+        close = sum(_is_close(score) for _, score in source.scores)
+        if close >= MIN_CLOSE_SHARE * min(len(source.wanted), PROBED):
+            scope.append(f"{source.name}: judged by {FOLDS} models, each adapted to its other families.")
+        else:  # as when most labels belong to other images
+            source.judges, source.scores = first_judges, first_scores
+            scope.append(f"{source.name}: judged by the pretrained recogniser, as adapting to it failed.")
+    return scope
+
+
+def _is_close(score: LabelScore) -> bool:
+    return Levenshtein.normalized_distance(folded(score.label), folded(score.reading)) <= MAX_CLOSE_DISTANCE
+
+
+def _suspicion(score: LabelScore) -> float:
+    """Return the label's margin, less what the model's own weaknesses may account for."""
+    label, reading = folded(score.label), folded(score.reading)
+    if label == reading or not reading:
+        return 0
+    if not _is_close(score) and math.exp(-score.reading_loss / len(reading)) < MIN_FAR_CONFIDENCE:
+        return 0
+    weight = LOST_END_WEIGHT if reading in label else 1  # a crop often cuts through its outer characters
+    return weight * min(score.margin, MAX_MARGIN) - DOUBT_WEIGHT * score.reading_loss
+
+
+def _suspects(source: _SourceAudit) -> list[Prediction]:
+    """Return the samples whose suspicion stands out in their source, the most suspicious first."""
+    close = [min(score.margin, MAX_MARGIN) for _, score in source.scores if _is_close(score)]
+    threshold = max(MIN_SUSPICION, TYPICAL_MARGINS * median(close or [0]))
+    ranked = [(_suspicion(score), inspection, score) for inspection, score in source.scores if score.margin > 0]
+    ranked.sort(key=lambda entry: -entry[0])
+    return [
+        Prediction(
+            id=inspection.name(score.position),
+            split=inspection.stored.split,
+            set=inspection.stored.name,
+            index=score.position + 1,
+            label=score.label,
+            prediction=score.reading,
+            confidence=round(suspicion / (suspicion + threshold), 3),
+            correct=False,
+        )
+        for suspicion, inspection, score in ranked
+        if suspicion >= threshold
+    ]
+
+
+def _findings(source: _SourceAudit, suspects: Sequence[Prediction]) -> Iterator[Finding]:
+    for inspection in source.inspections:
+        examples = [
+            Example(each.id, f"{each.label!r} reads as {each.prediction!r} ({each.confidence:.2f})", each.index)
+            for each in suspects
+            if each.split == inspection.stored.split
         ]
-        if confidences and _disagrees(_folded(label), _folded(reading), confidences):
-            found.append(Disagreement(index, label, reading, fmean(confidences)))
-    return found
-
-
-def _disagrees(label: str, reading: str, confidences: list[float]) -> bool:
-    edits = Levenshtein.distance(label, reading)
-    if edits > max(len(label), len(reading), 2) / 2:
-        return fmean(confidences) >= MIN_MEAN_CONFIDENCE
-    return edits > 0 and min(confidences) >= MIN_CHARACTER_CONFIDENCE
+        if examples:
+            yield finding("label_disputed", inspection.title, examples, len(examples))
