@@ -37,6 +37,8 @@ def train_check(
         _print_verdicts(result)
         _print_evidence(result)
         _print_conclusion(result)
+        if result.review:
+            print(f"Review the suspects with:\n  {printable(result.review)}")
     raise typer.Exit(0 if result.ok else 1)
 
 

@@ -74,7 +74,8 @@ class FineTuningRun:
             )
 
     def stages(self, deadline: float | None) -> list[Stage]:
-        done = [self._score_untuned()]
+        with self.on.tuned_for_training(fixed_shapes=False):
+            done = [self._score_untuned()]
         teacher = self.teacher
         if self.about.plan.method == "pseudo-label" and not teacher:
             done.append(self._tune("teacher", done[-1], None, deadline, stages_left=2))

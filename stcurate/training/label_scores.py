@@ -21,13 +21,13 @@ from stcurate.networks import hardware
 from stcurate.training import checkpoints, config, optimisers
 from stcurate.training.finetuning import FineTuning, make_learner
 from stcurate.training.models import Recogniser, ppocr_weights
-
 from stcurate.training.selection import Subset
 from stcurate.training.strip_batches import StripBatches, of_equal_width, read_strip
 
-TUNING_COLUMNS = 400_000  # that each model trains on, however large the data: about 2,500 words or 600 lines
-MAX_EPOCHS = 12
+TUNING_COLUMNS = 300_000  # that each model trains on, however large the data: 2,000 words, or 450 lines
+MAX_EPOCHS = 6
 MIN_LABELS_TO_LEARN = 10  # in which a character must occur, if the pretrained model lacks it
+MAX_LOSS = 1000  # stands for the infinite loss of a text that cannot fit its crop
 _ASCII = string.digits + string.ascii_letters + string.punctuation + " "
 
 
@@ -36,6 +36,7 @@ class Judge(NamedTuple):
 
     path: Path
     characters: str  # labels with other letters or digits are passed over
+    second_opinion: "Judge | None" = None
 
 
 class LabelScore(NamedTuple):
@@ -69,17 +70,20 @@ def tune(task: tuple[Path, Sequence[Subset], Path]) -> Judge:
     source = StripBatches(subsets, settings)
     samples = min(TUNING_COLUMNS / source.mean_width, MAX_EPOCHS * sum(map(len, subsets)))
     steps = math.ceil(samples / source.size)
-    learner = make_learner(FineTuning(model, settings), source, settings, hardware.choose(workers=0))
-    for step, batch in enumerate(source.batches(range(steps))):
-        learner.step([batch], step, optimisers.rate(settings, step, steps))
+    on = hardware.choose(workers=0)
+    with on.tuned_for_training(fixed_shapes=False):
+        learner = make_learner(FineTuning(model, settings), source, settings, on)
+        for step, batch in enumerate(source.batches(range(steps))):
+            learner.step([batch], step, optimisers.rate(settings, step, steps))
 
     characters = model.alphabet.characters
     about = checkpoints.About(
         stcurate=__version__, preset="finetune", plan=settings, characters=characters, data="", digest=""
     )
     checkpoints.write(out, model.state_dict(prefix="model."), about)
-    pretrained = set(weights.characters)
-    return Judge(out, "".join(c for c in characters if c in pretrained or counts[c] >= MIN_LABELS_TO_LEARN))
+    known = set(weights.characters)
+    learnt = "".join(c for c in characters if c in known or counts[c] >= MIN_LABELS_TO_LEARN)
+    return Judge(out, learnt, second_opinion=pretrained_judge(recogniser, set(characters)))
 
 
 def score_labels(task: tuple[Judge, Subset]) -> list[LabelScore]:
@@ -93,11 +97,27 @@ def score_labels(task: tuple[Judge, Subset]) -> list[LabelScore]:
             positions.append(index - 1)
             found.append(strip)
     scores = []
-    for group, pixels in of_equal_width(found):
-        for member, logits in zip(group, scorer.logits(pixels), strict=True):
-            label = found[member].label
-            scores.append(LabelScore(positions[member], label, *scorer.compare(label, logits)))
+    with scorer.on.tuned_for_training(fixed_shapes=False):
+        for group, pixels in of_equal_width(found):
+            for member, image, logits in zip(group, pixels, scorer.logits(pixels), strict=True):
+                scores.append(_score(judge, positions[member], found[member].label, image, logits))
     return scores
+
+
+def _score(judge: Judge, position: int, label: str, image: Tensor, logits: Tensor) -> LabelScore:
+    scorer = _scorer(judge)
+    reading = scorer.model.alphabet.decode(logits.argmax(1).tolist())
+    if folded(reading) == folded(label):
+        return LabelScore(position, label, reading, 0, 0)
+    label_loss, reading_loss = scorer.losses(logits, label, reading)
+    margin = label_loss - reading_loss
+    # A model tuned on a few hundred crops is too sure of what it guesses, such as a digit that the crop cuts
+    # off. The untuned one has no preference there, but agrees where a label is plainly wrong.
+    other = _scorer(judge.second_opinion) if judge.second_opinion else None
+    if other and other.can_judge(label) and other.can_judge(reading):
+        other_label_loss, other_reading_loss = other.losses(other.logits(image[None])[0], label, reading)
+        margin = (margin + other_label_loss - other_reading_loss) / 2
+    return LabelScore(position, label, reading, margin, reading_loss)
 
 
 class _Scorer:
@@ -119,28 +139,25 @@ class _Scorer:
             logits: Tensor = self.model(hardware.to_device(pixels, self.on.device))
         return logits.float().cpu()
 
-    def compare(self, label: str, logits: Tensor) -> tuple[str, float, float]:
-        """Return the reading, the label's margin and the reading's loss."""
-        reading = self.model.alphabet.decode(logits.argmax(1).tolist())
-        if folded(reading) == folded(label):
-            return reading, 0, 0
+    def losses(self, logits: Tensor, *texts: str) -> list[float]:
+        """Return the CTC loss of each text, given one crop's logits."""
         pooled = torch.zeros(len(logits), len(self.tokens), dtype=torch.float64)
         pooled.index_add_(1, self.token_of_class, logits.double().softmax(1))
-        label_loss, reading_loss = (self._loss(pooled.log(), text) for text in (label, reading))
-        return reading, label_loss - reading_loss, reading_loss
+        losses = []
+        for text in texts:
+            tokens = torch.tensor([self.tokens[part] for part in map(folded, text) if part], dtype=torch.long)
+            lengths = torch.tensor(len(logits)), torch.tensor(len(tokens))
+            loss = functional.ctc_loss(pooled.log(), tokens, *lengths, reduction="sum")
+            losses.append(min(loss.item(), MAX_LOSS))
+        return losses
 
-    def _loss(self, log_probabilities: Tensor, text: str) -> float:
-        """Return the CTC loss of a text. It is infinite where the text needs more frames than there are."""
-        targets = torch.tensor([self.tokens[part] for part in map(folded, text) if part], dtype=torch.long)
-        lengths = torch.tensor(len(log_probabilities)), torch.tensor(len(targets))
-        return functional.ctc_loss(log_probabilities, targets, *lengths, reduction="sum").item()
 
-
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=3)
 def _scorer(judge: Judge) -> _Scorer:
     """Load a model once in each worker process."""
-    hardware.keep_freed_memory()
     if judge.path.suffix == ".safetensors":
         return _Scorer(checkpoints.load_model(judge.path)[0], judge.characters)
     weights = ppocr_weights.read(judge.path)
-    return _Scorer(ppocr_weights.make_model(weights, config.load("finetune"), judge.characters), judge.characters)
+    return _Scorer(
+        ppocr_weights.make_model(weights, config.load("finetune"), judge.characters), judge.characters
+    )

@@ -26,6 +26,7 @@ from stcurate.review.check.integrity import Inspection
 from stcurate.training import label_scores
 from stcurate.training.label_scores import Judge, LabelScore, folded
 from stcurate.training.selection import Subset
+from stcurate.training.suspects import results_file, save_suspects
 
 PROBED = 400  # samples of each source that are read first, to see whether it needs adapting
 MIN_AGREEMENT = 0.9  # a source with fewer readings that equal their labels is adapted to
@@ -34,21 +35,19 @@ MAX_TO_ADAPT = 4000  # samples of a source that are drawn on for training
 FOLDS = 2
 MIN_CLOSE_SHARE = 0.25  # an adapted model with fewer close readings has learnt nothing, and is not used
 
-MIN_SUSPICION = 6.5  # nats
+MIN_SUSPICION = 7.5  # nats
 TYPICAL_MARGINS = 4  # where most readings have an error, a suspect must stand out this many times
 MAX_CLOSE_DISTANCE = 0.5  # edits for each character, up to which a reading counts as close to its label
 MIN_FAR_CONFIDENCE = 0.6  # for each character of a reading that is not close
-DOUBT_WEIGHT = 3  # of the reading's own loss, which is taken off the margin
 LOST_END_WEIGHT = 0.4  # of a reading that only lacks the label's first or last characters
-MAX_MARGIN = 1000  # stands for the infinite margin of a label that cannot fit its crop
 
 Positions = NDArray[np.int64]
 
 
 class LabelAudit(NamedTuple):
     findings: list[Finding]
-    suspects: list[Prediction]  # the most suspicious first; `confidence` is the suspicion, from 0.5 to 1
     scope: list[str]  # sentences on how the labels were judged
+    review: str | None  # the `view` command that opens the suspects, if there are any
 
 
 class _SourceAudit:
@@ -58,9 +57,10 @@ class _SourceAudit:
         self.inspections = inspections
         self.name = inspections[0].stored.name
         self.starts = np.cumsum([0, *(inspection.count for inspection in inspections)])
-        self.usable = np.flatnonzero(np.concatenate([_usable(each) for each in inspections]))
-        wanted = np.concatenate([_usable(each) & _wanted(each) for each in inspections])
-        self.wanted = np.random.default_rng(0).permutation(np.flatnonzero(wanted))
+        usable = np.concatenate([_usable(each) for each in inspections])
+        wanted = np.concatenate([_wanted(each) for each in inspections])
+        self.usable = np.random.default_rng(0).permutation(np.flatnonzero(usable))
+        self.wanted = self.usable[wanted[self.usable]]  # like `usable`, in random order
         self.folds = np.zeros(self.starts[-1], np.int8)
         self.judges: list[Judge] = []  # one for each fold
         self.scores: list[tuple[Inspection, LabelScore]] = []
@@ -73,8 +73,7 @@ class _SourceAudit:
 
     def to_learn_from(self, fold: int) -> list[Subset]:
         """Return samples of the other folds: those that --where chose or, if they are few, any."""
-        pool = self.wanted if len(self.wanted) >= PROBED else self.usable
-        pool = pool[:MAX_TO_ADAPT] if pool is self.wanted else _sampled(pool, MAX_TO_ADAPT)
+        pool = (self.wanted if len(self.wanted) >= PROBED else self.usable)[:MAX_TO_ADAPT]
         return [subset for _, subset in self.subsets(pool[self.folds[pool] != fold])]
 
     def reads_poorly(self) -> bool:
@@ -83,7 +82,9 @@ class _SourceAudit:
         return len(self.usable) >= MIN_TO_ADAPT and agreed < MIN_AGREEMENT * probed
 
 
-def audit_labels(inspections: Sequence[Inspection], recogniser: Path, engine: Engine) -> LabelAudit:
+def audit_labels(
+    dataset: Path, inspections: Sequence[Inspection], recogniser: Path, engine: Engine
+) -> LabelAudit:
     """Judge the labels of labelled, readable sets. `recogniser` is the pretrained ONNX file."""
     names = dict.fromkeys(inspection.stored.name for inspection in inspections)
     sources = [_SourceAudit([each for each in inspections if each.stored.name == name]) for name in names]
@@ -111,7 +112,8 @@ def audit_labels(inspections: Sequence[Inspection], recogniser: Path, engine: En
                 "or one that the recogniser does not know."
             )
     suspects.sort(key=lambda suspect: -(suspect.confidence or 0))
-    return LabelAudit(findings, suspects, scope)
+    review = save_suspects(dataset, results_file(dataset, "suspects.jsonl"), suspects) if suspects else None
+    return LabelAudit(findings, scope, review)
 
 
 def _usable(inspection: Inspection) -> NDArray[np.bool_]:
@@ -134,10 +136,6 @@ def _wanted(inspection: Inspection) -> NDArray[np.bool_]:
 def _characters(inspections: Sequence[Inspection]) -> set[str]:
     labels = (label for each in inspections for label in pc.unique(each.labels).drop_null().to_pylist())
     return {character for label in labels for character in label}
-
-
-def _sampled(samples: Positions, count: int) -> Positions:
-    return np.random.default_rng(0).permutation(samples)[:count]
 
 
 def _read(sources: Sequence[_SourceAudit], part: slice, pool: NetworkWorkers, title: str) -> None:
@@ -172,9 +170,13 @@ def _assign_folds(sources: Sequence[_SourceAudit], engine: Engine) -> None:
         source.folds = folds
 
 
-def _adapt(sources: Sequence[_SourceAudit], recogniser: Path, pool: NetworkWorkers, scratch: Path) -> list[str]:
+def _adapt(
+    sources: Sequence[_SourceAudit], recogniser: Path, pool: NetworkWorkers, scratch: Path
+) -> list[str]:
     """Tune a model for each fold, and give them to the sources that they serve. Return what was done."""
-    training = [[subset for source in sources for subset in source.to_learn_from(fold)] for fold in range(FOLDS)]
+    training = [
+        [subset for source in sources for subset in source.to_learn_from(fold)] for fold in range(FOLDS)
+    ]
     if any(sum(map(len, subsets)) < MIN_TO_ADAPT / FOLDS for subsets in training):
         return [f"{source.name}: read poorly, but has too few families to adapt to." for source in sources]
     names = ", ".join(source.name for source in sources)
@@ -209,14 +211,16 @@ def _suspicion(score: LabelScore) -> float:
     if not _is_close(score) and math.exp(-score.reading_loss / len(reading)) < MIN_FAR_CONFIDENCE:
         return 0
     weight = LOST_END_WEIGHT if reading in label else 1  # a crop often cuts through its outer characters
-    return weight * min(score.margin, MAX_MARGIN) - DOUBT_WEIGHT * score.reading_loss
+    return weight * score.margin - score.reading_loss
 
 
 def _suspects(source: _SourceAudit) -> list[Prediction]:
-    """Return the samples whose suspicion stands out in their source, the most suspicious first."""
-    close = [min(score.margin, MAX_MARGIN) for _, score in source.scores if _is_close(score)]
+    """Return the samples that stand out in their source. `confidence` ranks them, from 0.5 to 1."""
+    close = [score.margin for _, score in source.scores if _is_close(score)]
     threshold = max(MIN_SUSPICION, TYPICAL_MARGINS * median(close or [0]))
-    ranked = [(_suspicion(score), inspection, score) for inspection, score in source.scores if score.margin > 0]
+    ranked = [
+        (_suspicion(score), inspection, score) for inspection, score in source.scores if score.margin > 0
+    ]
     ranked.sort(key=lambda entry: -entry[0])
     return [
         Prediction(
@@ -237,7 +241,9 @@ def _suspects(source: _SourceAudit) -> list[Prediction]:
 def _findings(source: _SourceAudit, suspects: Sequence[Prediction]) -> Iterator[Finding]:
     for inspection in source.inspections:
         examples = [
-            Example(each.id, f"{each.label!r} reads as {each.prediction!r} ({each.confidence:.2f})", each.index)
+            Example(
+                each.id, f"{each.label!r} reads as {each.prediction!r} ({each.confidence:.2f})", each.index
+            )
             for each in suspects
             if each.split == inspection.stored.split
         ]

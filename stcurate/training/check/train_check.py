@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryFile, mkdtemp
 
 import numpy as np
 import torch
@@ -11,13 +10,15 @@ from rapidfuzz.distance import Levenshtein
 
 from stcurate import progress
 from stcurate.errors import StcurateError
+from stcurate.formats.predictions import Prediction
 from stcurate.networks import hardware
-from stcurate.store.builds import RUNS, is_build, open_build
+from stcurate.store.builds import is_build, open_build
 from stcurate.store.sets import assigned_sets
 from stcurate.training.check import evidence, page, probe, sampling, verdicts
 from stcurate.training.check.evidence import Evidence
 from stcurate.training.check.results import Suspect, TrainCheck
 from stcurate.training.dataset import Data, folder_of, sample_ids
+from stcurate.training.suspects import results_file, save_suspects
 
 SUSPECTS = 12  # for each source
 MIN_SUSPICION = 0.08
@@ -31,6 +32,7 @@ def train_check(
     """Judge whether each source of a build, an LMDB or a tree of LMDBs is fit to train on.
 
     The page with the pictures goes to `report`: by default into `data/runs`, never into the data.
+    The suspects go beside it, for the viewer.
     """
     folder = folder_of(data)
     found = assigned_sets(folder)
@@ -38,7 +40,7 @@ def train_check(
     sets = [s for s in found if s.split in ("train", "val")] or [s for s in found if s.split == "test"]
     if not sets:
         raise StcurateError(f"{folder}: holds no labelled set, so there is nothing to train on.")
-    report = Path(report) if report else _writable(RUNS) / f"{folder.resolve().name}-train-check.html"
+    report = Path(report) if report else results_file(folder, "train-check.html")
     page.check_ours(report)
     on = hardware.choose(device)
 
@@ -63,18 +65,24 @@ def train_check(
         loss={"drawn words": _curve(warm.losses, 0), "this data": _curve(losses, len(warm.losses))},
         report=report,
     )
+    if result.suspects:
+        path = report.with_name(f"{report.stem}-suspects.jsonl")
+        result.review = save_suspects(folder, path, [_as_prediction(each) for each in result.suspects])
     page.write(result, sets)
     return result
 
 
-def _writable(folder: Path) -> Path:
-    """Return `folder`, or a temporary one if it is read-only, so that the verdict is not lost."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        TemporaryFile(dir=folder).close()
-    except OSError:
-        return Path(mkdtemp(prefix="stcurate-"))
-    return folder
+def _as_prediction(suspect: Suspect) -> Prediction:
+    return Prediction(
+        id=suspect.id,
+        split=suspect.split,
+        set=suspect.source,
+        index=suspect.index,
+        label=suspect.label,
+        prediction=suspect.reading,
+        confidence=suspect.suspicion,
+        correct=False,
+    )
 
 
 @contextmanager
