@@ -30,7 +30,9 @@ def main(data, kind, seed, scratch):
     print(f"The command took {time.perf_counter() - start:.0f} s. On {len(unseen)} unseen crops:")
     for name, model in {"untuned": "pretrained", "tuned": scratch / "run"}.items():
         total = stcurate.eval(model, test, protocol="exact", predictions=scratch / f"{name}.jsonl").total
-        print(f"  {name}: {total.accuracy:.1f}% of the words right, {total.cer:.1f}% character errors")
+        print(
+            f"  {name}: {total.accuracy:.1f}% of the words right, {total.character_error_rate:.1f}% character errors"
+        )
 
 
 if __name__ == "__main__":

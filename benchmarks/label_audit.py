@@ -35,7 +35,9 @@ def main(data, kind, seed):
     listed = {names[suspect["id"]]: suspect for suspect in map(json.loads, lines)}
     for name, suspect in listed.items():
         if name not in planted:
-            print(f"  {name}: {suspect['label']!r} reads as {suspect['prediction']!r} ({suspect['confidence']})")
+            print(
+                f"  {name}: {suspect['label']!r} reads as {suspect['prediction']!r} ({suspect['confidence']})"
+            )
     hits = len(planted & listed.keys())
     print(f"Found {hits} of {len(planted)} ({hits / len(planted):.0%}).")
     print(f"Of the {len(listed)} listed, {hits / len(listed):.0%} are planted.")

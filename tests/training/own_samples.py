@@ -29,7 +29,8 @@ def read_samples(data, kind):
     if kind == "iiit5k":
         records = iiit5k.read(Folder(data / kind), "test").records
         return [
-            OwnSample(Path(r.image).name, (data / kind / r.image).read_bytes(), r.label, r.image) for r in records
+            OwnSample(Path(r.image).name, (data / kind / r.image).read_bytes(), r.label, r.image)
+            for r in records
         ]
     folder = data / "own" / kind
     rows = [line.split("\t") for line in (folder / "labels.tsv").read_text(encoding="utf-8").splitlines()]
