@@ -44,7 +44,7 @@ class TrainSettings(settings.Settings, frozen=True):
     moco_queue: Annotated[int, Meta(ge=1, le=1 << 22)] = 65_536
 
     batch: Annotated[int, Meta(ge=2, le=1 << 16)] = 128
-    batch_columns: Annotated[int, Meta(ge=32, le=1 << 20)] = 640
+    batch_columns: Annotated[int, Meta(ge=32, le=1 << 20)] = 960
     sync_batch_norm: bool = True
     steps: Count | None = None
     epochs: Positive | None = None
