@@ -38,14 +38,22 @@ SAVE_SECONDS = 0.5  # allowed for writing a stage's checkpoints
 class FineTuningRun:
     """Each stage starts from the best checkpoint of the one before, and keeps it unless it does better."""
 
-    def __init__(self, about: About, data: TrainingData, on: Hardware, out: Path) -> None:
+    def __init__(
+        self, about: About, data: TrainingData, on: Hardware, out: Path, weights: Path | str | None
+    ) -> None:
         settings = about.plan
         self.data, self.on, self.out = data, on, out
         self.labelled = StripBatches(data.train, settings)
         self.about = replace(about, plan=replace(settings, steps=self._steps(settings)))
         self.validation_seconds = 0.0
         # Weights that are missing or do not fit should stop the run before it claims its folder.
-        self.untuned = None if (out / "untuned" / BEST).exists() else _starting_weights(settings.init)
+        self.untuned = None
+        if not (out / "untuned" / BEST).exists():
+            self.untuned = (
+                _tuned_weights(Path(settings.init))
+                if settings.init
+                else ppocr_weights.read(find_model("rec", weights))
+            )
         self.teacher = _load_tuned(Path(settings.teacher)) if settings.teacher else None
 
         columns = min(VALIDATION_COLUMNS_A_MINUTE * (settings.minutes or math.inf), MAX_VALIDATION_COLUMNS)
@@ -118,7 +126,7 @@ class FineTuningRun:
         if distributed.rank() == 0 and not (folder / BEST).exists():
             folder.mkdir(exist_ok=True)
             files.write_bytes(folder / BEST, previous.checkpoint.read_bytes())
-        weights = _starting_weights(str(previous.checkpoint))
+        weights = _tuned_weights(previous.checkpoint)
         model = ppocr_weights.make_model(weights, settings, self.about.characters)
         start = replace(
             self.about, stage=name, accuracy=previous.accuracy, character_errors=previous.character_errors
@@ -138,12 +146,9 @@ def _reporting(batches: Iterable[Batch], advance: progress.Advance) -> Iterator[
         advance(1)
 
 
-def _starting_weights(checkpoint: str) -> ppocr_weights.StartingWeights:
-    """Return the weights of a checkpoint if one is named, or else the pretrained ones."""
-    if not checkpoint:
-        return ppocr_weights.read(find_model("rec", None))
-    model = _load_tuned(Path(checkpoint))
-    return ppocr_weights.StartingWeights(Path(checkpoint), [*model.parameters()], model.alphabet.characters)
+def _tuned_weights(checkpoint: Path) -> ppocr_weights.StartingWeights:
+    model = _load_tuned(checkpoint)
+    return ppocr_weights.StartingWeights(checkpoint, list(model.parameters()), model.alphabet.characters)
 
 
 def _load_tuned(path: Path) -> PpOcr:

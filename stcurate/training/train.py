@@ -74,14 +74,18 @@ def train(
     device: str = "auto",
     precision: str = "auto",
     workers: int | None = None,
+    weights: Path | str | None = None,
     started: float | None = None,
 ) -> Trained:
     """Train a recogniser on a build, an LMDB or a tree of LMDBs. The same call resumes a killed run.
 
     `minutes` limits the whole call. They count from `started`, a reading of `time.monotonic`, if it is given.
+    `weights` is a folder with the pretrained model that the preset `finetune` starts from.
     """
     started = started or time.monotonic()
     settings, folder = load(preset, overrides, minutes), folder_of(data)
+    if weights is not None and settings.model != "ppocr":
+        raise StcurateError("--weights names the pretrained model of --preset finetune. Add that preset.")
     deadline = started + 60 * settings.minutes - EXIT_SECONDS if settings.minutes else None
     name = Path(preset).stem.lower() if preset else None
     out = Path(out) if out else RUNS / f"{folder.resolve().name}-{name or settings.model}"
@@ -103,7 +107,11 @@ def train(
             data=str(folder.resolve()),
             digest=training_data.digest,
         )
-        run = (FineTuningRun if settings.model == "ppocr" else _Run)(about, training_data, on, out)
+        run: FineTuningRun | _Run
+        if settings.model == "ppocr":
+            run = FineTuningRun(about, training_data, on, out, weights)
+        else:
+            run = _Run(about, training_data, on, out)
         about, settings = run.about, run.about.plan  # now with the number of steps
         length = f"up to {settings.minutes:g} minutes" if settings.minutes else f"{settings.steps:,} steps"
         validation = [f"{samples.stored.name}:{len(samples)}" for samples in training_data.val]

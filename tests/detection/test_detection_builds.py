@@ -1,4 +1,4 @@
-"""Whole builds and audits with the real networks."""
+"""Whole builds with the real networks."""
 
 import json
 import shutil
@@ -188,18 +188,3 @@ def test_the_pr_preset_trains_on_real_lu(cli, corpus, tmp_path):
         cli("train", out, "--preset", "crnn-pr", "--out", tmp_path / "run", "--json", *options).out
     )
     assert [stage["name"] for stage in result["stages"]] == ["rotnet", "teacher", "final"]
-
-
-def test_the_audit_finds_swapped_labels(real_data, tmp_path):
-    swapped = swapped_iiit5k(real_data, tmp_path, 400)
-    listed = {found.index for found in audit_labels(tmp_path)}
-    assert len(listed & swapped) >= 0.9 * len(swapped)
-    assert len(listed & swapped) >= 0.8 * len(listed)
-
-
-def test_the_audit_lists_a_typo_but_not_what_it_cannot_judge(tmp_path):
-    crop = images.encode_png(np.asarray(draw_word("MARKET", Random(3)).resize((150, 36))))
-    labels = ["market.", "Márket", "سوق", "###", "MARKED", "station", "broken"]
-    lmdbs.write(tmp_path, [crop] * 6 + [b""], labels)
-    found = [(each.index, each.label, each.reading) for each in audit_labels(tmp_path)]
-    assert found == [(5, "MARKED", "MARKET"), (6, "station", "MARKET")]

@@ -195,8 +195,9 @@ def test_a_build_is_held_to_its_manifest(cli, hostile_build, tmp_path):
     }
 
 
-def test_labels_lists_what_the_recogniser_disputes(cli, tmp_path, models):  # noqa: F811
+def test_labels_lists_what_the_recogniser_disputes(cli, tmp_path, monkeypatch, models):  # noqa: F811
     pytest.importorskip("torch")
+    monkeypatch.chdir(tmp_path)
     folder = write_lmdb(tmp_path / "words", samples(["Museum", "HOTEL", "Garden"]), label_000000002=b"Pizza")
     assert found(checked(cli, folder, "--labels", code=0)["notes"]) == {"label_disputed": ["words#2"]}
     edit_lmdb(folder, image_000000001=b"junk")  # one bad image hides no other sample

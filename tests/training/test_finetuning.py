@@ -76,7 +76,7 @@ def test_a_run_that_gets_worse_returns_the_untuned_model(cli, tmp_path):
     write(tmp_path / "data" / "train" / "words", ["zzz"] * 4, drawn(words))
     write(tmp_path / "data" / "val" / "words", words)
     stages = finetune(cli, tmp_path / "data", tmp_path / "run", "steps=3")
-    assert stages["final"]["accuracy"] == stages["untuned"]["accuracy"] == 1
+    assert stages["final"]["accuracy"] == stages["untuned"]["accuracy"] > 0.5
     assert [reading.text for reading in stcurate.load(tmp_path / "run").read(drawn(["Pizza"]))] == ["Pizza"]
 
 

@@ -12,11 +12,12 @@ from stcurate.engine import Engine, start_engine
 from stcurate.errors import StcurateError
 from stcurate.matching.fingerprints import FINGERPRINT_BYTES
 from stcurate.matching.samples import BENCHMARK, RANKS
+from stcurate.networks.weights import find_model
+from stcurate.networks.workers import require_torch
 from stcurate.pipeline.guarded import write_guarded_sets
 from stcurate.review.check.copies import check_copies
 from stcurate.review.check.findings import Check, CheckedSet, Example, Finding, finding
 from stcurate.review.check.integrity import Inspection, check_records, check_structure
-from stcurate.review.check.label_audit import Disagreement, audit_labels, find_recogniser
 from stcurate.review.lock import check_lock, read_lock
 from stcurate.store import saved_work
 from stcurate.store.builds import Build
@@ -24,8 +25,6 @@ from stcurate.store.lmdbs import DATA_FILE
 from stcurate.store.sample_table import Dataset, as_build
 from stcurate.store.sets import find_sets, walk
 from stcurate.store.where import Where, parse_where
-
-_BROKEN = ("lmdb_unreadable", "count_missing", "count_invalid", "count_wrong")
 
 
 def check(
@@ -53,7 +52,8 @@ def check(
     if weights is not None and not labels:
         raise StcurateError("--weights names the recogniser of --labels. Add --labels.")
     if labels:
-        find_recogniser(weights)  # before the long part, as it may be missing
+        require_torch("check --labels")
+    recogniser = find_model("rec", weights) if labels else None  # before the long part, as it may be missing
 
     with start_engine(workers) as engine, ExitStack() as stack:
         inspections = _inspections_of(build, condition) if build else _foreign_inspections(root, condition)
@@ -78,11 +78,14 @@ def check(
     scope = list(_describe_search(inspections, guards, searched_by_build))
     if condition:
         scope.append(f"Only the samples with {where} are reported on.")
-    for inspection in inspections if labels else ():
-        if not inspection.labelled or inspection.has(*_BROKEN):
-            scope.append(f"{inspection.title}: not read by the recogniser, as it is unlabeled or broken.")
-        elif disputed := audit_labels(inspection.stored.path, weights=weights, workers=workers):
-            findings.append(_dispute(inspection, disputed))
+    review = None
+    if recogniser:
+        from stcurate.review.check.label_audit import audit_labels  # needs torch
+
+        audit = audit_labels(root, inspections, recogniser, workers)
+        findings += audit.findings
+        scope += audit.scope
+        review = audit.review
     if build and locked is not None:
         changed = check_lock(build, locked)
         findings += changed
@@ -100,17 +103,8 @@ def check(
         scope=scope,
         faults=faults,
         notes=[found for found in findings if not found.fault],
+        review=review,
     )
-
-
-def _dispute(inspection: Inspection, disputed: list[Disagreement]) -> Finding:
-    examples = (
-        Example(
-            inspection.name(x.index - 1), f"{x.label!r} reads as {x.reading!r} ({x.confidence:.2f})", x.index
-        )
-        for x in sorted(disputed, key=lambda x: -x.confidence)
-    )
-    return finding("label_disputed", inspection.title, examples, len(disputed))
 
 
 def _inspections_of(build: Build, where: Where | None) -> list[Inspection]:

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from rapidfuzz.distance import Levenshtein
 
 from stcurate import progress
-from stcurate.engine import Engine
+from stcurate.engine import Engine, start_engine
 from stcurate.formats.predictions import Prediction
 from stcurate.matching.stored import families_of
 from stcurate.networks.workers import NetworkWorkers, network_workers
@@ -40,6 +40,8 @@ TYPICAL_MARGINS = 4  # where most readings have an error, a suspect must stand o
 MAX_CLOSE_DISTANCE = 0.5  # edits for each character, up to which a reading counts as close to its label
 MIN_FAR_CONFIDENCE = 0.6  # for each character of a reading that is not close
 LOST_END_WEIGHT = 0.4  # of a reading that only lacks the label's first or last characters
+
+_BROKEN = ("lmdb_unreadable", "count_missing", "count_invalid", "count_wrong")
 
 Positions = NDArray[np.int64]
 
@@ -83,14 +85,22 @@ class _SourceAudit:
 
 
 def audit_labels(
-    dataset: Path, inspections: Sequence[Inspection], recogniser: Path, engine: Engine
+    dataset: Path, inspections: Sequence[Inspection], recogniser: Path, workers: int | None
 ) -> LabelAudit:
-    """Judge the labels of labelled, readable sets. `recogniser` is the pretrained ONNX file."""
-    names = dict.fromkeys(inspection.stored.name for inspection in inspections)
-    sources = [_SourceAudit([each for each in inspections if each.stored.name == name]) for name in names]
-    sources = [source for source in sources if len(source.wanted)]
+    """Judge the labels of a dataset's sets. `recogniser` is the pretrained ONNX file."""
     scope = []
-    with network_workers(engine, "auto") as pool, TemporaryDirectory(prefix="stcurate-") as scratch:
+    by_name: dict[str, list[Inspection]] = {}
+    for inspection in inspections:
+        if inspection.has(*_BROKEN) or not inspection.labelled:
+            scope.append(f"{inspection.title}: not read by the recogniser, as it is unlabeled or broken.")
+        else:
+            by_name.setdefault(inspection.stored.name, []).append(inspection)
+    sources = [source for source in map(_SourceAudit, by_name.values()) if len(source.wanted)]
+    with (
+        start_engine(workers) as engine,
+        network_workers(engine, "auto") as pool,
+        TemporaryDirectory(prefix="stcurate-") as scratch,
+    ):
         for source in sources:
             source.judges = [label_scores.pretrained_judge(recogniser, _characters(source.inspections))]
         _read(sources, slice(PROBED), pool, "Reading a sample")
