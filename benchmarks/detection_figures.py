@@ -1,7 +1,6 @@
-"""Word detection beside RapidOCR, and the label audit, on the real samples.
+"""Word detection beside RapidOCR on the real samples.
 
 python benchmarks/detection_figures.py scenes DATA PEER_PYTHON   H-mean and speed on the IC15 scenes
-python benchmarks/detection_figures.py labels DATA               IIIT5K with 5% of its labels swapped
 
 PEER_PYTHON is the interpreter of an environment with rapidocr 3.10.0 and onnxruntime.
 """
@@ -16,10 +15,9 @@ from pathlib import Path
 import pandas as pd
 
 from stcurate.networks.weights import find_model
-from stcurate.review.check.label_audit import audit_labels
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
-from detection.scoring import h_mean, halves, kept_boxes, swapped_iiit5k
+from detection.scoring import h_mean, halves, kept_boxes
 
 
 def seconds(*command):
@@ -50,16 +48,7 @@ def scenes(data, scratch, peer):
     print(f"Again with another rule: {seconds(*build, '--set', 'detect.min_confidence=0.9'):.1f} s")
 
 
-def labels(data, scratch):
-    swapped = swapped_iiit5k(data, scratch / "lmdb", 3000)
-    start = time.perf_counter()
-    listed = {found.index for found in audit_labels(scratch / "lmdb")}
-    hits, rate = len(listed & swapped), 3000 / (time.perf_counter() - start)
-    print(f"Found {hits} of {len(swapped)} swaps ({hits / len(swapped):.1%}), at {rate:.0f} crops/s.")
-    print(f"Of the {len(listed)} listed, {hits / len(listed):.1%} are swapped.")
-
-
 if __name__ == "__main__":
     case, data, *rest = sys.argv[1:]
     with tempfile.TemporaryDirectory() as scratch:
-        {"scenes": scenes, "labels": labels}[case](Path(data), Path(scratch), *rest)
+        {"scenes": scenes}[case](Path(data), Path(scratch), *rest)

@@ -14,6 +14,7 @@ from stcurate.cli.app import app
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+RUN_HERE = [page for page in PAGES if page.name != "tutorial.md"]  # test_tutorial.py runs that one
 TINY_RUN = {"steps": 2, "scale": 0.0625, "batch": 11}
 
 
@@ -31,7 +32,7 @@ def test_every_command_has_the_options_that_it_is_shown_with(words):
 
 def can_run(words):
     """Not what needs the network, weights or Ray, serves until stopped, or takes half a minute."""
-    slow_or_needy = {"fetch", "view", "train-check", "ray", "--labels", "my_photos/", "real-u"}
+    slow_or_needy = {"fetch", "view", "train-check", "ray", "--labels", "finetune", "my_photos/", "real-u"}
     return slow_or_needy.isdisjoint(words) and "real-lu" not in " ".join(words)
 
 
@@ -67,7 +68,9 @@ def a_users_folder(corpus, drawn_build, tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("a_users_folder")
-@pytest.mark.parametrize("page", [p for p in PAGES if any(map(can_run, commands(p)))], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [p for p in RUN_HERE if any(map(can_run, commands(p)))], ids=lambda p: p.name
+)
 def test_the_commands_of_a_page_run_in_order(cli, drawn_build, page):
     for words in filter(can_run, commands(page)):
         if words[0] == "train":
@@ -86,7 +89,9 @@ def python_blocks(page):
 
 
 @pytest.mark.usefixtures("a_users_folder")
-@pytest.mark.parametrize("page", [page for page in PAGES if python_blocks(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in RUN_HERE if python_blocks(page)], ids=lambda page: page.name
+)
 def test_the_python_of_a_page_runs_in_order(page, tmp_path, monkeypatch):
     code = "\n".join(python_blocks(page))
     if re.search(r"torch|stcurate\.(train|eval|load|predict)", code):

@@ -27,7 +27,10 @@ EXAMPLES = {
     ),
     "import-edits": ("stcurate import-edits project.json --edits edits.tsv",),
     "train-check": ("stcurate train-check data/builds/mine",),
-    "train": ("stcurate train data/builds/real-l --preset trba-aug --set steps=20000",),
+    "train": (
+        "stcurate train data/builds/mine --preset finetune --minutes 2",
+        "stcurate train data/builds/real-l --preset trba-aug --set steps=20000",
+    ),
     "predict": (
         "stcurate predict pretrained crop.jpg crops/",
         "stcurate predict data/runs/mine data/builds/mine --where \"split == 'val'\" --out read.jsonl",

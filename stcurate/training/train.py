@@ -88,6 +88,7 @@ def train(
         raise StcurateError("--weights names the pretrained model of --preset finetune. Add that preset.")
     deadline = started + 60 * settings.minutes - EXIT_SECONDS if settings.minutes else None
     name = Path(preset).stem.lower() if preset else None
+    files.refuse_url(out or "")
     out = Path(out) if out else RUNS / f"{folder.resolve().name}-{name or settings.model}"
     on = hardware.choose(device, precision, workers)
     with distributed.process_group(on), ExitStack() as stack:

@@ -1,13 +1,8 @@
-"""How detection and the label audit are scored, in tests and benchmarks alike."""
-
-from itertools import islice
-from random import Random
+"""How detection is scored, in tests and benchmarks alike."""
 
 import numpy as np
 
-from stcurate.adapters import iiit5k
-from stcurate.store import lmdbs
-from stcurate.store.folder import Folder, natural
+from stcurate.store.folder import natural
 
 
 def halves(scenes):
@@ -52,14 +47,3 @@ def h_mean(boxes, scenes, names):
         wanted += care.sum()
         matched += care.sum() - free.sum()
     return 2 * matched / (found + wanted), matched / max(found, 1), matched / wanted
-
-
-def swapped_iiit5k(data, lmdb, count, part="test"):
-    """Write IIIT5K's first crops, 5% of them with the label of another word. Returns those indices."""
-    samples = list(islice(iiit5k.read(Folder(data / "iiit5k"), part).records, count))
-    truth, rng = [sample.label for sample in samples], Random(0)
-    labels, swapped = list(truth), rng.sample(range(count), count // 20)
-    for at in swapped:
-        labels[at] = rng.choice([label for label in truth if label.lower() != truth[at].lower()])
-    lmdbs.write(lmdb, ((data / "iiit5k" / sample.image).read_bytes() for sample in samples), labels)
-    return {at + 1 for at in swapped}

@@ -6,15 +6,12 @@ from random import Random
 
 import numpy as np
 import pytest
-from detection.scoring import bounds, h_mean, halves, kept_boxes, overlaps, swapped_iiit5k
+from detection.scoring import bounds, h_mean, halves, kept_boxes, overlaps
 from PIL import Image, ImageDraw, ImageFont
 from support import difference, opened, read_manifest, read_sets
 from training.lmdbs import tiny
 
-from stcurate import images
-from stcurate.drawn.lettering import draw_scene, draw_word
-from stcurate.review.check.label_audit import audit_labels
-from stcurate.store import lmdbs
+from stcurate.drawn.lettering import draw_scene
 
 pytestmark = pytest.mark.usefixtures("models")
 

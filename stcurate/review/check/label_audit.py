@@ -71,7 +71,8 @@ class _SourceAudit:
         for inspection, start in zip(self.inspections, self.starts, strict=False):
             own = samples[(samples >= start) & (samples < start + inspection.count)]
             if len(own):
-                yield inspection, Subset(inspection.stored, (np.sort(own) - start + 1).astype(np.int32))
+                stored = inspection.stored._replace(path=inspection.stored.path.absolute())  # for workers
+                yield inspection, Subset(stored, (np.sort(own) - start + 1).astype(np.int32))
 
     def to_learn_from(self, fold: int) -> list[Subset]:
         """Return samples of the other folds: those that --where chose or, if they are few, any."""
