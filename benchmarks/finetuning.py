@@ -31,7 +31,7 @@ def main(data, kind, seed, scratch):
     for name, model in {"untuned": "pretrained", "tuned": scratch / "run"}.items():
         total = stcurate.eval(model, test, protocol="exact", predictions=scratch / f"{name}.jsonl").total
         print(
-            f"  {name}: {total.accuracy:.1f}% of the words right, {total.character_error_rate:.1f}% character errors"
+            f"  {name}: accuracy {total.accuracy:.1f}%, character errors {total.character_error_rate:.1f}%"
         )
 
 

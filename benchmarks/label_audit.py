@@ -2,7 +2,7 @@
 
 python benchmarks/label_audit.py DATA meters|iiit5k|plates|manuscript [SEED]
 
-DATA holds the real samples. The plates are drawn. Suspects that were not planted are printed, to be looked at.
+DATA holds the real samples. The plates are drawn. Suspects that were not planted are printed.
 """
 
 import contextlib

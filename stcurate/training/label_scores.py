@@ -46,7 +46,7 @@ class LabelScore(NamedTuple):
     label: str
     reading: str
     margin: float  # the label's CTC loss minus the reading's, in nats; 0 where they agree
-    reading_loss: float
+    reading_loss: float  # likewise 0 where they agree
 
 
 def folded(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Small labelled sets with known families, for the tests and benchmarks of fine-tuning and the label audit."""
+"""Small labelled sets with known families, to test and measure fine-tuning and the label audit."""
 
 import string
 from pathlib import Path

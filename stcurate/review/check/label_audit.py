@@ -36,7 +36,7 @@ FOLDS = 2
 MIN_CLOSE_SHARE = 0.25  # an adapted model with fewer close readings has learnt nothing, and is not used
 
 MIN_SUSPICION = 7.5  # nats
-TYPICAL_MARGINS = 4  # where most readings have an error, a suspect must stand out this many times
+TYPICAL_LOSSES = 15  # where most readings are unsure, a suspect must score so many times their usual loss
 MAX_CLOSE_DISTANCE = 0.5  # edits for each character, up to which a reading counts as close to its label
 MIN_FAR_CONFIDENCE = 0.6  # for each character of a reading that is not close
 LOST_END_WEIGHT = 0.4  # of a reading that only lacks the label's first or last characters
@@ -227,8 +227,8 @@ def _suspicion(score: LabelScore) -> float:
 
 def _suspects(source: _SourceAudit) -> list[Prediction]:
     """Return the samples that stand out in their source. `confidence` ranks them, from 0.5 to 1."""
-    close = [score.margin for _, score in source.scores if _is_close(score)]
-    threshold = max(MIN_SUSPICION, TYPICAL_MARGINS * median(close or [0]))
+    typical_loss = median([score.reading_loss for _, score in source.scores] or [0])
+    threshold = max(MIN_SUSPICION, TYPICAL_LOSSES * typical_loss)
     ranked = [
         (_suspicion(score), inspection, score) for inspection, score in source.scores if score.margin > 0
     ]
