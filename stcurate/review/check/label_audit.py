@@ -111,7 +111,8 @@ def audit_labels(
             scope += _adapt(poor, recogniser, pool, Path(scratch))
         _read(sources, slice(PROBED, None), pool, "Reading")
 
-    findings, suspects = [], []
+    findings: list[Finding] = []
+    suspects: list[Prediction] = []
     for source in sources:
         found = _suspects(source)
         suspects += found

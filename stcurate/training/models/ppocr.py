@@ -104,7 +104,7 @@ class _FrameAttention(nn.Module):
         attended = functional.scaled_dot_product_attention(*by_head.unbind(0))
         frames = frames + self.attention_output(attended.transpose(1, 2).reshape(batch, length, size))
         change: Tensor = self.feed_forward(frames)
-        return frames + change
+        return torch.add(frames, change)
 
 
 class PpOcr(CtcRecogniser):
