@@ -30,9 +30,7 @@ def main(data, kind, seed, scratch):
     print(f"The command took {time.perf_counter() - start:.0f} s. On {len(unseen)} unseen crops:")
     for name, model in {"untuned": "pretrained", "tuned": scratch / "run"}.items():
         total = stcurate.eval(model, test, protocol="exact", predictions=scratch / f"{name}.jsonl").total
-        print(
-            f"  {name}: accuracy {total.accuracy:.1f}%, character errors {total.character_error_rate:.1f}%"
-        )
+        print(f"  {name}: accuracy {total.accuracy:.1f}%, character errors {total.character_error_rate:.1f}%")
 
 
 if __name__ == "__main__":
