@@ -21,6 +21,7 @@ lint: $(VENV)/test.ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict stcurate
+	$(BIN)/lint-imports --no-cache
 
 $(VENV)/demo.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

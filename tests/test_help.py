@@ -43,3 +43,12 @@ def test_the_summary_leads_with_what_was_written(cli, corpus, tmp_path):
     assert lines[0].startswith("Built 3 LMDBs")
     assert len(lines) < 25
     assert len([line for line in lines if line.startswith("svt ")]) == 1
+
+
+@pytest.mark.parametrize("words", [["export", "--layout", "folder"], ["lock"], ["train"]], ids=" ".join)
+def test_a_url_is_no_place_to_write(cli, drawn_build, tmp_path, monkeypatch, words):
+    if words == ["train"]:
+        pytest.importorskip("torch")
+    monkeypatch.chdir(tmp_path)
+    assert "Use --out /x" in cli(*words, drawn_build.path, "--out", "file:///x", code=2).err
+    assert not list(tmp_path.iterdir())

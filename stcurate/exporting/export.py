@@ -41,6 +41,7 @@ def export(
     With `copy`, no file is linked. `where` chooses the samples, and `predictions` is a file of readings to
     fill Label Studio's tasks with. The layout `onnx` takes a run or a checkpoint in place of a build.
     """
+    files.refuse_url(out)
     layout = SHORT_NAMES.get(layout.lower(), layout.lower())
     if layout == "onnx":
         if where or predictions:

@@ -5,6 +5,7 @@ from pathlib import Path
 import stcurate
 from stcurate.drawn.corpus import draw_corpus
 from stcurate.errors import StcurateError
+from stcurate.store import files
 from stcurate.store.builds import Build
 
 _MARK = "DRAWN.txt"
@@ -12,6 +13,7 @@ _MARK = "DRAWN.txt"
 
 def demo(out: Path | str = "data/demo") -> Build:
     """Draw a miniature corpus in `out/raw`, and build `real-l` from it in `out/build`."""
+    files.refuse_url(out)
     raw = Path(out) / "raw"
     again = (raw / _MARK).exists()
     if not again and any(raw.glob("*")):

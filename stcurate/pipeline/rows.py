@@ -1,19 +1,6 @@
 """The table that passes through the steps, with one row for each annotation. No step deletes a row.
 
-Its columns are the manifest's (`store/manifest.py`) and these working ones, which are not stored:
-
-| Column | Set by | Meaning |
-| --- | --- | --- |
-| `file` | parse | A hash of `image`, the name of the file within its part |
-| `photo` | parse, relate | A hash that is equal for the words of one photo, or of its copies |
-| `group` | parse | A hash of the group that own data states for the row; 0 if it states none |
-| `precut` | parse | The image is the crop itself, so the row has no outline |
-| `left`, `top`, `right`, `bottom` | parse | The outline's box; all 0 for a pre-cut crop |
-| `photo_width`, `photo_height` | parse | The size of photo that the outline assumes; 0 if none is stated |
-| `repeated` | relate | The row is a copy of another, so it does not count towards a split's share |
-| `keep` | edit | An edit overrules the rules and matches for this row |
-| `slot` | cut | The row's position in `Crops.entries`; -1 if it was dropped before `cut` |
-
+Its columns are the manifest's (`store/manifest.py`) and the working ones that `docs/architecture.md` lists.
 Until `number_samples`, `width` and `height` are 0 where they are not known.
 """
 

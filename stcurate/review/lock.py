@@ -62,6 +62,7 @@ def lock(build: Build | Path | str | None = None, out: Path | str | None = None)
     """Record a build's counts and digests for `check(lock=...)`, and write them to `out`."""
     build = open_build(build)
     if out is not None:
+        files.refuse_url(out)
         files.refuse_foreign(Path(out), "a lock", _looks_like_lock, "Choose another --out.")
     columns = ["id", "split", "set", "reason", "index", "label", "polygon", "width", "height", "digest"]
     columns += ["edit", "original_label"]
