@@ -12,9 +12,9 @@ from stcurate.images import Pixels
 
 Points = NDArray[np.float64]
 
-_COARSEST_STRIDE = 32  # of the detector; the sides of its input are multiples of it
+COARSEST_STRIDE = 32  # of the detector; the sides of its input are multiples of it
 _MAX_SIDE = 16_384  # OpenCV cannot warp an image of twice this
-_TEXT_PROBABILITY = 0.3  # where the map counts as text
+TEXT_LEVEL = 0.3 * 255  # above it, the map counts as text
 _UNCLIP_RATIO = 1.6  # the detector marks a shrunk core; this is DB's ratio for growing it back
 _MIN_SCORE = 0.3  # fainter lines are not even read
 _MAX_LINES = 3000  # in one photo
@@ -54,7 +54,7 @@ def input_size(width: int, height: int, short_side: int, max_pixels: int) -> tup
         _MAX_SIDE / max(width, height),
     )
     across, down = (
-        max(round(side * scale / _COARSEST_STRIDE), 1) * _COARSEST_STRIDE for side in (width, height)
+        max(round(side * scale / COARSEST_STRIDE), 1) * COARSEST_STRIDE for side in (width, height)
     )
     return across, down
 
@@ -74,7 +74,7 @@ def find_lines(text_map: Pixels, size: tuple[int, int]) -> list[Line]:
 
 
 def _lines(text_map: Pixels, scale: Points) -> Iterator[Line]:
-    _, cores = cv2.threshold(text_map, _TEXT_PROBABILITY * 255, 1, cv2.THRESH_BINARY)
+    _, cores = cv2.threshold(text_map, TEXT_LEVEL, 1, cv2.THRESH_BINARY)
     for contour in cv2.findContours(cores, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
         (x, y), (length, height), degrees = cv2.minAreaRect(contour)
         if min(length, height) < 2:

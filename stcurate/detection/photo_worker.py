@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from stcurate import images
-from stcurate.detection import lines
+from stcurate.detection import lines, regions
 from stcurate.detection.words import Word, line_confidence, split_line, unread_word
 from stcurate.engine import in_order
 from stcurate.images import Pixels
@@ -81,7 +81,11 @@ def detect_shard(shard: PhotoShard) -> None:
         for batch in _batches(photos, window):
             inputs = [photo.detector_input for photo in batch if photo.detector_input is not None]
             usable = [photo for photo in batch if photo.detector_input is not None]
-            for photo, text_map in zip(usable, detector.text_maps(inputs), strict=True):
+            if detector.gpu:  # whole photos of one size make better batches than mosaics do
+                text_maps = detector.text_maps(inputs)
+            else:
+                text_maps = [regions.text_map(detector, image) for image in inputs]
+            for photo, text_map in zip(usable, text_maps, strict=True):
                 photo.detector_input, photo.text_map = None, text_map
             yield from batch
 

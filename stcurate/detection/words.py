@@ -10,7 +10,7 @@ from stcurate.detection.lines import Line
 from stcurate.networks.strips import HEIGHT, STRIDE, Frames, ReadCharacter, read_words, text_of
 
 # Lines are read with a margin that crops do not need. These are shares of a line's height.
-_INSET = 0.1  # above and below
+_INSET = 0.12  # above and below
 _END = 0.08  # at its two ends
 _GAP = 0.04  # on either side of the middle of a space
 _LAG = 0.08  # how far right of a character's middle the recogniser reports it

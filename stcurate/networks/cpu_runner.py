@@ -25,8 +25,9 @@ finally:
     if _hidden:
         del sys.modules[_TELEMETRY]
 
-__all__ = ["CpuRunner", "OpenVinoModel", "ops", "read_metadata", "read_onnx", "take_pixels"]
+__all__ = ["CpuRunner", "Node", "OpenVinoModel", "ops", "read_metadata", "read_onnx", "take_pixels"]
 
+Node: TypeAlias = openvino.Node
 OpenVinoModel: TypeAlias = openvino.Model
 _PRECISIONS = {"float32": "f32", "bfloat16": "bf16", "float16": "f16"}
 _CORE = openvino.Core()
@@ -84,6 +85,9 @@ class CpuRunner:
         }
         self._compiled = _CORE.compile_model(model, "CPU", settings)
         self._local = threading.local()
+
+    def input_shape(self, number: int) -> list[int]:
+        return list(self._compiled.input(number).shape)
 
     def __call__(self, *inputs: NDArray[Any]) -> tuple[NDArray[Any], ...]:
         """Return the model's outputs. They are overwritten by this thread's next call."""

@@ -7,7 +7,7 @@ depends on the images beside it.
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
 import numpy as np
@@ -17,6 +17,7 @@ from stcurate.errors import StcurateError
 from stcurate.images import Pixels
 from stcurate.networks import strips
 from stcurate.networks.cpu_runner import CpuRunner, OpenVinoModel, read_metadata, read_onnx, take_pixels
+from stcurate.networks.detector_graph import with_context, with_faster_head
 from stcurate.networks.gpus import find_gpus
 from stcurate.networks.strips import Frames
 from stcurate.networks.workers import NetworkSpec
@@ -36,6 +37,11 @@ def _read(path: Path, role: str, output_rank: int) -> OpenVinoModel:
     return model
 
 
+class DetectorOutput(NamedTuple):
+    text_map: Pixels
+    context: NDArray[np.float32]  # see `with_context`
+
+
 class LineDetector:
     """Finds the probability, from 0 to 255, that each pixel is in the core of a line of text."""
 
@@ -49,17 +55,22 @@ class LineDetector:
             self.gpu = GpuDetector(path, device, precision, DETECTOR_MEAN, DETECTOR_DEVIATION)
 
     def text_maps(self, images: Sequence[Pixels]) -> list[Pixels]:
+        """Run the network over the whole of each image."""
         if self.gpu:
-            return self.gpu.outputs(images, self._on_cpu)
-        return [self._on_cpu(image) for image in images]
+            return self.gpu.outputs(images, lambda image: self.run_on_cpu(image).text_map)
+        return [self.run_on_cpu(image).text_map for image in images]
+
+    def run_on_cpu(self, image: Pixels, context: NDArray[np.float32] | None = None) -> DetectorOutput:
+        """Run the network once. For parts of a photo, give the `context` of a pass over all of it."""
+        given = np.zeros(self._cpu.input_shape(1), np.float32) if context is None else context
+        blue_first = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+        probabilities, own = self._cpu(blue_first[None], given, np.array([context is not None]))
+        return DetectorOutput(np.asarray(cv2.convertScaleAbs(probabilities[0, 0], alpha=255)), own.copy())
 
     @cached_property
     def _cpu(self) -> CpuRunner:
-        return CpuRunner(take_pixels(self._model, DETECTOR_MEAN, DETECTOR_DEVIATION), self._precision)
-
-    def _on_cpu(self, image: Pixels) -> Pixels:
-        (probabilities,) = self._cpu(cv2.cvtColor(image, cv2.COLOR_RGB2BGR)[None])
-        return np.asarray(cv2.convertScaleAbs(probabilities[0, 0], alpha=255))
+        model = take_pixels(with_faster_head(self._model), DETECTOR_MEAN, DETECTOR_DEVIATION)
+        return CpuRunner(with_context(model), self._precision)
 
 
 class LineRecogniser:

@@ -22,7 +22,7 @@ PADDING = 128  # the grey that fills a strip on the right; it is normalised to a
 MEAN = DEVIATION = (0.5, 0.5, 0.5)
 
 MIN_WIDTH_STEP = 16
-_SPACE_PROBABILITY = 0.3  # the recogniser seldom prefers a space to a blank, so this much separates words
+_SPACE_PROBABILITY = 0.1  # the recogniser seldom prefers a space to a blank, so this much separates words
 
 
 class Frames(NamedTuple):
