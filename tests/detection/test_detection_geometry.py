@@ -14,7 +14,7 @@ from stcurate.networks.workers import NetworkWorkers
 
 def frames(text):
     """`-` is CTC's blank, and `~` a blank that may be a space."""
-    space = np.array([{" ": 0.9, "~": 0.4}.get(c, 0) for c in text], np.float32)
+    space = np.array([{" ": 0.9, "~": 0.2}.get(c, 0) for c in text], np.float32)
     return Frames([c.strip("-~") for c in text], np.full(len(text), 0.8, np.float32), space)
 
 
