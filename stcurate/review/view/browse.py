@@ -4,6 +4,7 @@ import secrets
 import threading
 from collections.abc import Collection, Iterable
 from functools import cached_property, lru_cache
+from itertools import filterfalse
 from pathlib import Path
 
 import numpy as np
@@ -56,10 +57,10 @@ class Browser:
 
     def rows_of(self, ids: Collection[str]) -> Rows:
         """Return the row of each id, or -1. Only ids that are new here cost a pass over the table."""
-        new = [name for name in ids if name not in self._row_of]
+        new = list(filterfalse(self._row_of.__contains__, ids))
         if new:
             self._row_of.update(zip(new, self._find(pa.array(new, pa.string())).tolist(), strict=True))
-        return np.array([self._row_of[name] for name in ids], np.intp)
+        return np.fromiter(map(self._row_of.__getitem__, ids), np.intp, len(ids))
 
     def _find(self, ids: pa.Array | pa.ChunkedArray) -> Rows:
         is_sought = pc.is_in(self.table["id"], ids)

@@ -1,7 +1,8 @@
 """Turn a reviewer's decisions into lines of the edits file, and take them back."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -15,6 +16,7 @@ from stcurate.store.edits import Action, Edit, editing, read_edits
 from stcurate.store.sample_table import Sample
 
 Choice = Literal["accept", "correct", "drop", "keep", "clear"]
+_UNREAD: Stamp = (0, 0, -1)  # no file has it
 
 
 class OutdatedError(StcurateError):
@@ -47,12 +49,21 @@ class Decisions:
                 self._edits, self._stamp = read_edits(self._file) if stamp else {}, stamp
             return self._edits
 
+    @contextmanager
+    def _editing(self) -> Iterator[dict[str, Edit]]:
+        """Change the file, and remember the result so that the next page need not read it again."""
+        with self._lock:
+            self._stamp = _UNREAD  # stays so if the change is refused
+            with editing(self._file) as edits:
+                yield edits
+            self._edits, self._stamp = edits, stamp_of(self._file)
+
     def decide(self, choice: Choice, shown: list[tuple[Sample, str]], text: str) -> tuple[int, str]:
         """Write one choice for some samples, each given with the `state_of` that the page showed.
 
         All are written or none. The result is the number that `undo` takes, and a summary.
         """
-        with self._lock, editing(self._file) as edits:
+        with self._editing() as edits:
             steps = []
             for sample, state in shown:
                 before = edits.get(sample.id)
@@ -75,7 +86,7 @@ class Decisions:
         """Put back what a decision replaced, unless one of its samples has been decided again."""
         if not 0 <= number < len(self._history):
             raise OutdatedError("There is nothing to undo.")
-        with self._lock, editing(self._file) as edits:
+        with self._editing() as edits:
             for step in self._history[number]:
                 if edits.get(step.id) != step.after:
                     raise OutdatedError(f"Not undone: {step.id} has since been decided elsewhere.")
