@@ -12,8 +12,8 @@ def hostile_build(tmp_path_factory):
     """Own data whose labels would be markup or formulas, with photos, a leak and drops. Not to be changed."""
     folder = tmp_path_factory.mktemp("hostile")
     inputs = own_data(folder, HOSTILE)
-    shutil.copy(folder / "signs/3.png", folder / "held.png")
-    (folder / "held.txt").write_text(f"held.png\t{HOSTILE[3]}\n", encoding="utf-8")
+    shutil.copy(folder / "signs/3.png", folder / "copy.png")
+    (folder / "held.txt").write_text(f"copy.png\t{HOSTILE[3]}\n", encoding="utf-8")
     return stcurate.build(
         inputs=inputs, against=folder / "held.txt", out=folder / "build", overrides=["rules.max_length=40"]
     )

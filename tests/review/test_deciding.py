@@ -33,8 +33,8 @@ def meters(tmp_path_factory):
     for number in range(COUNT + 1):
         word(f"{number * 7919:07d}").save(folder / f"meters/{number}.png")
     (folder / "meters.txt").write_text("".join(f"meters/{n}.png\tM{n}\n" for n in range(COUNT + 1)))
-    shutil.copy(folder / f"meters/{COUNT}.png", folder / "held.png")
-    (folder / "held.txt").write_text(f"held.png\tM{COUNT}\n")
+    shutil.copy(folder / f"meters/{COUNT}.png", folder / "copy.png")
+    (folder / "held.txt").write_text(f"copy.png\tM{COUNT}\n")
     rows = [Prediction(id=meter_id(n), prediction=f"R{n}", confidence=1 - n / 1000) for n in range(COUNT)]
     write_predictions(folder / "read.jsonl", reversed(rows))
     build(folder, folder / "build")

@@ -14,8 +14,8 @@ def builds(tmp_path_factory):
     """A build with one leak, and the same with one edit of each kind."""
     folder = tmp_path_factory.mktemp("edited")
     inputs = own_data(folder, ["wiht", "OPEN", "bakery", "leaked", "smudge", "Harbour"])
-    shutil.copy(folder / "signs/3.png", folder / "held.png")
-    (folder / "held.txt").write_text("held.png\tleaked\n")
+    shutil.copy(folder / "signs/3.png", folder / "copy.png")
+    (folder / "held.txt").write_text("copy.png\tleaked\n")
     (folder / "edits.tsv").write_text(
         "id\taction\tlabel\nsigns/signs/0.png\trelabel\twith\nsigns/signs/2.png\trelabel\tbakery\n"
         "signs/signs/3.png\tkeep\nsigns/signs/4.png\tdrop\n"
