@@ -15,6 +15,7 @@ from stcurate.formats.records import Record
 from stcurate.inputs.found import Found, PackedRecords
 from stcurate.store import manifest
 from stcurate.store.builds import Credit, PartInfo, open_build
+from stcurate.store.frames import TEXT_DTYPE
 from stcurate.store.sets import EXPORT_FILE, EXPORT_SAMPLES_FILE, is_own_build
 from stcurate.store.splits import path_text
 
@@ -97,7 +98,9 @@ def _ledger(folder: Path) -> _Ledger | None:
             .dropna(subset="index")
             .rename(columns={"index": "exported_index"})
         )
-        rows["exported_set"] = "lmdb/" + rows["split"].astype("str") + "/" + rows["set"].astype("str")
+        rows["exported_set"] = (
+            "lmdb/" + rows["split"].astype(TEXT_DTYPE) + "/" + rows["set"].astype(TEXT_DTYPE)
+        )
         return _Ledger("a stcurate build", build.info.digest, build.info.parts, build.info.credits, rows)
     if not (folder / EXPORT_FILE).is_file() or not (folder / EXPORT_SAMPLES_FILE).is_file():
         return None

@@ -8,9 +8,12 @@ from typing import TypeAlias, cast
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from stcurate.matching.arrays import Indices, Mask, groups, look_up
 from stcurate.matching.thresholds import THRESHOLDS
+from stcurate.store.frames import TEXT_DTYPE
 
 Labels: TypeAlias = "Sequence[str | None] | pd.Series[str]"
 
@@ -30,9 +33,10 @@ class LabelIds:
     @cached_property
     def is_code(self) -> Mask:
         """Mark the labels that name one thing, as a plate's number or a meter's reading does."""
-        words = pd.Series(self.words, dtype="str")
-        codes = (words.str.len() >= THRESHOLDS.code_length) & words.str.contains(r"\p{Nd}")
-        return np.append(codes.to_numpy(bool), False)[self.folded]
+        words = pa.array(self.words, pa.large_string())
+        long = np.asarray(pc.utf8_length(words)) >= THRESHOLDS.code_length
+        has_digit = np.asarray(pc.match_substring_regex(words, r"\p{Nd}"))
+        return np.append(long & has_digit, False)[self.folded]
 
     @cached_property
     def by_chance(self) -> Mask:
@@ -68,7 +72,7 @@ def fold_labels(labels: Labels) -> tuple[Indices, list[str]]:
 
 
 def _number(labels: Labels) -> tuple[Indices, list[str]]:
-    ids, distinct = pd.factorize(pd.Series(cast("Sequence[str]", labels), dtype="str"))
+    ids, distinct = pd.factorize(pd.Series(cast("Sequence[str]", labels), dtype=TEXT_DTYPE))
     return ids, distinct.tolist()
 
 

@@ -22,6 +22,7 @@ from stcurate.pipeline.screen import screen, screen_sizes
 from stcurate.recipe import Recipe
 from stcurate.store.builds import PartInfo
 from stcurate.store.edits import EDITED_SUFFIX, EditsFile
+from stcurate.store.frames import TEXT_DTYPE
 
 LABELED_PART = "labeled"  # holds the unlabeled and model-labelled words that edits have given a label
 
@@ -69,9 +70,9 @@ def find_edits(rows: pd.DataFrame, parts: Sequence[Part], file: EditsFile | None
             )
     notes = _refuse_unknown_ids(file, set(edited["id"].tolist()), rows, parts)
 
-    actions = pd.Series([edit.action for edit in edits], edited.index, "str")
+    actions = pd.Series([edit.action for edit in edits], edited.index, TEXT_DTYPE)
     rows.loc[edited.index, "edit"] = actions
-    labels = pd.Series([edit.label.strip() or None for edit in edits], edited.index, "str")
+    labels = pd.Series([edit.label.strip() or None for edit in edits], edited.index, TEXT_DTYPE)
     confirmed = (labels == present) & ~by_part(edited, [_lacks_true_labels(part) for part in parts])
     edited["label"] = labels.mask(confirmed)
     revised = (actions == "keep") | ((actions == "relabel") & ~confirmed)

@@ -19,6 +19,7 @@ from stcurate.limits import MAX_LABEL_CHARS
 from stcurate.pipeline import geometry
 from stcurate.store.builds import PartInfo
 from stcurate.store.edits import ACTIONS
+from stcurate.store.frames import TEXT_DTYPE, pandas_type
 from stcurate.store.manifest import REASONS, SCHEMA, SPLITS
 
 BOX = ["left", "top", "right", "bottom"]
@@ -43,15 +44,13 @@ def parse(parts: Sequence[Part]) -> tuple[pd.DataFrame, list[PartInfo]]:
             if not count:
                 raise AnnotationError(f"{part.root}: {part.title} has no annotations. Is it the right file?")
             infos.append(_part_info(part, count, digest.hexdigest()))
-    rows: pd.DataFrame = pa.concat_tables(chunks).to_pandas(
-        types_mapper=lambda kind: pd.ArrowDtype(kind) if pa.types.is_list(kind) else None, split_blocks=True
-    )
+    rows: pd.DataFrame = pa.concat_tables(chunks).to_pandas(types_mapper=pandas_type, split_blocks=True)
     rows["reason"] = pd.Categorical.from_codes(rows["reason"].to_numpy(), pd.Index(REASONS))
     for column, names in (("source", None), ("set", None), ("split", SPLITS)):
         of_parts = pd.Categorical([getattr(part, column) for part in parts], names)
         rows[column] = of_parts[rows["part"].to_numpy()]
     rows["edit"] = pd.Categorical.from_codes(np.full(len(rows), -1, np.int8), pd.Index(ACTIONS))
-    rows["original_label"] = pd.array(pa.nulls(len(rows), _TEXT), "str")
+    rows["original_label"] = pd.array(pa.nulls(len(rows), _TEXT), TEXT_DTYPE)
     rows["keep"] = False
     _number_repeated_ids(rows)
     return rows, infos

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from stcurate import images
 from stcurate.catalogue import Published, catalogue
 from stcurate.store.builds import Build, BuildInfo, LeftOut, SetInfo
+from stcurate.store.frames import TEXT_DTYPE
 from stcurate.store.lmdbs import Reader, image_key
 from stcurate.store.manifest import REASONS
 from stcurate.store.sample_table import Dataset, as_build, edit_counts, foreign_table
@@ -203,7 +204,7 @@ def _copies(build: Build, rows: pd.DataFrame) -> pd.DataFrame:
     columns = ["id", "source", "set", "split", "reason", "label", "match"]
     copied = rows["reason"].isin(COPY_REASONS)
     if not copied.any():
-        return pd.DataFrame(columns=[*columns, *(f"other_{column}" for column in columns)], dtype="str")
+        return pd.DataFrame(columns=[*columns, *(f"other_{column}" for column in columns)], dtype=TEXT_DTYPE)
     rows = build.manifest(columns)
     others = rows[rows["id"].isin(rows.loc[copied, "match"].unique())].add_prefix("other_")
     return rows[copied].merge(others, left_on="match", right_on="other_id")

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from stcurate.errors import StcurateError
+from stcurate.store.frames import pandas_type
 
 FILE = "manifest.parquet"
 SPLITS = ("train", "val", "test", "unlabeled")
@@ -95,7 +96,7 @@ def read(path: Path, columns: Sequence[str] | None = None) -> pd.DataFrame:
 
     Integers stay integers where some are null, and outlines stay in Arrow's compact form.
     """
-    rows: pd.DataFrame = read_table(path, columns).to_pandas(types_mapper=_pandas_type)
+    rows: pd.DataFrame = read_table(path, columns).to_pandas(types_mapper=_nullable_type)
     return rows
 
 
@@ -119,5 +120,5 @@ def with_missing_columns(table: pa.Table, columns: Sequence[str] | None = None) 
     )
 
 
-def _pandas_type(kind: pa.DataType) -> pd.api.extensions.ExtensionDtype | None:
-    return pd.ArrowDtype(kind) if pa.types.is_list(kind) else _NULLABLE.get(kind)
+def _nullable_type(kind: pa.DataType) -> pd.api.extensions.ExtensionDtype | None:
+    return _NULLABLE.get(kind) or pandas_type(kind)
