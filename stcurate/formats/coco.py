@@ -11,7 +11,7 @@ from stcurate.formats.json_rows import label_text
 from stcurate.formats.label_file import LabelFile
 from stcurate.formats.listing import OWN, ListFormat, Listing, Row, Traits, place
 from stcurate.formats.records import Record, rectangle
-from stcurate.formats.shapes import photo_size, turned
+from stcurate.formats.shapes import degrees, photo_size, turned
 from stcurate.formats.text_fields import choose_text_field
 
 _CATEGORY = "category"
@@ -105,14 +105,7 @@ def _polygon(annotation: _Annotation) -> list[float]:
     if not annotation.bbox or len(annotation.bbox) != 4:
         return []
     rotation = (annotation.attributes or {}).get("rotation")
-    return turned(rectangle(*annotation.bbox), _degrees(rotation))
-
-
-def _degrees(value: object) -> float:
-    try:
-        return float(str(value))
-    except ValueError:
-        return 0
+    return turned(rectangle(*annotation.bbox), degrees(rotation))
 
 
 FORMAT = ListFormat("coco", "json", _fits, _read)

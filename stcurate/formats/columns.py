@@ -9,7 +9,7 @@ from typing import NamedTuple
 from stcurate.errors import AnnotationError, StcurateError
 from stcurate.formats.cells import NOT_TEXT, heading
 from stcurate.formats.label_file import LabelFile
-from stcurate.formats.listing import no_text
+from stcurate.formats.listing import ICDAR_MARK, Traits, no_text
 from stcurate.formats.records import Record
 from stcurate.formats.shapes import numbers_in
 from stcurate.store.splits import SPLIT_OF_WORD, stated_split
@@ -18,7 +18,8 @@ _IMAGE = re.compile(r"(image|img|file|crop|photo|picture)?(file)?(path|name|id)?
 _LABEL = re.compile(r"(text|word|transcription|transcript|groundtruth|gt|identity|label|annotation)s?")
 _CLASS = re.compile(r"(class|category)(name)?|name|type")
 _NO_LABEL = re.compile(
-    r"(class|category|label|image)?(id|idx|index)|(image|img)?(width|height|size)|score|conf(idence)?|difficult"
+    r"(class|category|label|image)?(id|idx|index)|(image|img)?(width|height|size)"
+    r"|score|conf(idence)?|difficult"
 )
 _OUTLINE_IN_ONE = re.compile(
     r"b?box(es)?|boundingbox|points|poly(gons?)?|coord(inate)?s|quad|rect|vertices|corners"
@@ -63,6 +64,9 @@ class Columns(NamedTuple):
             max(at or 0 for at in (self.image, self.label, self.split, self.set, self.group, *self.outline))
             + 1
         )
+
+    def traits(self, what: str) -> Traits:
+        return Traits(what, ICDAR_MARK if self.outline else "", boxes=self.box_order)
 
     @property
     def has_extras(self) -> bool:

@@ -11,7 +11,7 @@ from stcurate.errors import AnnotationError
 from stcurate.formats import columns
 from stcurate.formats.json_file import decoded, entry
 from stcurate.formats.label_file import HEAD_LINES, LabelFile
-from stcurate.formats.listing import OWN, ListFormat, Listing, Row, Traits, is_image, place
+from stcurate.formats.listing import OWN, ListFormat, Listing, Row, is_image, place
 from stcurate.formats.records import Record
 
 Objects = Iterator[tuple[int, Any]]
@@ -68,7 +68,7 @@ def read_objects(file: LabelFile, objects: Objects, what: str, unit: str = "") -
     if chosen.width > len(keys):
         raise AnnotationError(f"{where}: --columns: its keys are {', '.join(keys)}.")
     records = _rows(file, chain(top, objects), keys, chosen, unit)
-    return Listing(Traits(what, boxes=chosen.box_order), records, unit, labeled=chosen.label is not None)
+    return Listing(chosen.traits(what), records, unit, labeled=chosen.label is not None)
 
 
 def _rows(

@@ -9,7 +9,17 @@ import msgspec
 from stcurate.errors import AnnotationError
 from stcurate.formats.json_file import entry
 from stcurate.formats.label_file import LabelFile
-from stcurate.formats.listing import OWN, ListFormat, Listing, Row, Traits, is_image, no_text, place
+from stcurate.formats.listing import (
+    ICDAR_MARK,
+    OWN,
+    ListFormat,
+    Listing,
+    Row,
+    Traits,
+    is_image,
+    no_text,
+    place,
+)
 from stcurate.formats.records import Record, rectangle
 from stcurate.formats.shapes import Points, flat, photo_size, turned
 from stcurate.formats.text_fields import choose_text_field
@@ -98,7 +108,7 @@ def _read(file: LabelFile) -> Listing:
         remedy = "Submit annotations that have a TextArea, and export them again; predictions are not labels."
         raise no_text(file.path, f"{_WHAT} tasks", remedy)
     field = choose_text_field(fields, file.spec.text_field, file.path, _WHAT, "", typed=fields)
-    return Listing(Traits(_WHAT), _rows(file, tasks, field), "task", foreign_paths=True)
+    return Listing(Traits(_WHAT, ICDAR_MARK), _rows(file, tasks, field), "task", foreign_paths=True)
 
 
 def _rows(file: LabelFile, tasks: Sequence[tuple[str, list[_Region]]], field: str) -> Iterator[Row]:

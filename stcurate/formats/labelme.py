@@ -7,7 +7,7 @@ import msgspec
 
 from stcurate.errors import AnnotationError
 from stcurate.formats.label_file import LabelFile
-from stcurate.formats.listing import Sidecar, SidecarFormat, Sidecars, Traits
+from stcurate.formats.listing import ICDAR_MARK, Sidecar, SidecarFormat, Sidecars, Traits
 from stcurate.formats.records import Record, rectangle
 from stcurate.formats.shapes import Points, between, flat, photo_size
 from stcurate.formats.text_fields import choose_text_field, is_class_name
@@ -40,7 +40,7 @@ def _read(files: Sequence[LabelFile]) -> Sidecars:
         what += ", with the text in 'description'"
         for record, shape in zip(records, shapes, strict=True):
             record.label = shape.description or ""
-    return Sidecars(Traits(what, flag="difficult"), sidecars)
+    return Sidecars(Traits(what, ICDAR_MARK, "difficult"), sidecars)
 
 
 def _text_field(file: LabelFile, shapes: Sequence[_Shape]) -> str:

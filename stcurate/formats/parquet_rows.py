@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from stcurate.errors import AnnotationError
 from stcurate.formats import columns, json_rows
 from stcurate.formats.label_file import HEAD_LINES, LabelFile
-from stcurate.formats.listing import ListFormat, Listing, Row, Traits, no_text, place
+from stcurate.formats.listing import ListFormat, Listing, Row, no_text, place
 from stcurate.formats.records import Record
 from stcurate.limits import MAX_UNPACKED_BYTES
 from stcurate.store.containers import image_column
@@ -48,7 +48,7 @@ def _read(file: LabelFile) -> Listing:
             "Name a column of text with --columns."
         )
     records = _embedded(file, rows if table.num_columns else repeat({}, table.num_rows), chosen)
-    traits = Traits("Parquet with images", boxes=chosen.box_order)
+    traits = chosen.traits("Parquet with images")
     return Listing(traits, records, "row", labeled=labeled, embedded=True)
 
 

@@ -20,15 +20,23 @@ def between(left: float, top: float, right: float, bottom: float) -> list[float]
     return rectangle(left, top, right - left, bottom - top)
 
 
-def turned(polygon: list[float], degrees: float, about: tuple[float, float] | None = None) -> list[float]:
-    """Turn an outline clockwise about a point, which by default is its centre."""
-    if not degrees or not math.isfinite(degrees):
+def turned(polygon: list[float], angle: float, about: tuple[float, float] | None = None) -> list[float]:
+    """Turn an outline clockwise, in degrees, about a point or else its centre."""
+    if not angle or not math.isfinite(angle):
         return polygon
     xs, ys = polygon[::2], polygon[1::2]
     x0, y0 = about or (sum(xs) / len(xs), sum(ys) / len(ys))
-    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
     offsets = ((x - x0, y - y0) for x, y in zip(xs, ys, strict=True))
     return flat((x0 + x * cos - y * sin, y0 + x * sin + y * cos) for x, y in offsets)
+
+
+def degrees(rotation: object) -> float:
+    """Read the `rotation` that CVAT adds to a box in other formats. A missing one is 0."""
+    try:
+        return float(str(rotation))
+    except ValueError:
+        return 0
 
 
 def numbers_in(text: str, place: str) -> list[float]:

@@ -9,6 +9,7 @@ from stcurate.formats.text_fields import is_class_name
 from stcurate.store.splits import SPLIT_OF_WORD
 
 NEARLY_ALL = 0.9
+FURTHER_FIELD = "start or end with a further field"
 CLASS_NAMES = "are names of classes, as in a file for detection only"
 _LABELS_PER_VALUE = 3  # a field has few values: at most one for this many labels
 _MIN_OF_ONE_CLASS = 20  # outlines that all have the same label, whatever it is
@@ -16,7 +17,8 @@ _MIN_OF_ONE_CLASS = 20  # outlines that all have the same label, whatever it is
 _NUMBER = r"-?\d++(?:\.\d++)?"
 _IS_NUMBER = re.compile(rf"\s*{_NUMBER}\s*")
 _STRUCTURED = re.compile(
-    r"""\{\s*["'].*\}|\[\s*(?:["'{\[(]|-?[\d.]+\s*[,\s]\s*-?\d).*\]|\[-?\d+\]|\(["'].*\)|b'.*'|<(s|s_\w+|[a-z]{3,})>.*</\1>""",
+    r"""\{\s*["'].*\}|\[\s*(?:["'{\[(]|-?[\d.]+\s*[,\s]\s*-?\d).*\]"""
+    r"""|\[-?\d+\]|\(["'].*\)|b'.*'|<(s|s_\w+|[a-z]{3,})>.*</\1>""",
     re.DOTALL,
 )
 _NUMBERS_ALONE = re.compile(rf"{_NUMBER}(?:[\s,;|]++{_NUMBER})*+[,;]?")
@@ -52,7 +54,7 @@ def suspect(labels: Sequence[str], *, outlined: bool) -> Suspicion | None:
             _NUMBERS_ALONE.fullmatch(label) and not _is_printed_number(label)
         )
     if len(labels) > 1:
-        tests["start or end with a further field"] = _field_test(labels)
+        tests[FURTHER_FIELD] = _field_test(labels)
         tests["are names of files"] = lambda label: is_image(label) or label.endswith((".txt", ".xml"))
         tests["are in single quotes"] = re.compile("'.*'").fullmatch
     if outlined:

@@ -13,7 +13,7 @@ from stcurate.errors import AnnotationError
 from stcurate.formats import columns
 from stcurate.formats.cells import Cells, exact_text, filled
 from stcurate.formats.label_file import HEAD_LINES, LabelFile
-from stcurate.formats.listing import Listing, Row, Traits, is_image, place
+from stcurate.formats.listing import Listing, Row, is_image, place
 from stcurate.formats.records import Record
 
 _ANY_SUFFIX = re.compile(r'(\.\w{2,5}|"\])$')
@@ -56,7 +56,7 @@ def read_table(
     elif start:
         what += f", from {unit or 'line'} {top[start][0]}"
     rows = layout.rows(chain(top[start:], table))
-    return Listing(Traits(what, boxes=chosen.box_order), rows, unit, labeled=chosen.label is not None)
+    return Listing(chosen.traits(what), rows, unit, labeled=chosen.label is not None)
 
 
 def _image_column(cells: Sequence[str]) -> int | None:

@@ -9,12 +9,13 @@ from stcurate.formats.cells import heading
 from stcurate.formats.listing import no_text
 
 _TEXT_FIELD = re.compile(
-    r"(ocr|plate|gt)?texts?|transcri(ption|pt)s?|ocr|content|value|(utf8)?string|words?"
-    r"|(licen[cs]e|number)?plate(number|text)|numberplate|reading"
+    r"\w*texts?(?<!context)|transcri(ption|pt)s?|ocr|content|value|(utf8)?string|words?"
+    r"|(licen[cs]e|number)?plate(number|no)|numberplate|reading"
 )
 # Names of classes that stand for text, or for the objects around it.
 _CLASS = re.compile(
-    r"(text|txt|word|line|char|character|digit|number|ocr|handwrit(ing|ten)|printed|sign|label|object|region)s?"
+    r"(text|txt|word|line|char|character|digit|number|ocr|handwrit(ing|ten)|printed"
+    r"|sign|label|object|region)s?"
     r"(text|line|box|region|area|block)?|(licen[cs]e|number)?plates?|licen[cs]e|lp|meter|display"
     r"|car|vehicle|person|table|figure|paragraph"
 )

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 from stcurate.formats.label_file import LabelFile
 from stcurate.formats.listing import ICDAR_MARK, Sidecar, SidecarFormat, Sidecars, Traits, place
 from stcurate.formats.records import Record
-from stcurate.formats.shapes import between, coordinates, photo_size
+from stcurate.formats.shapes import between, coordinates, degrees, photo_size, turned
 from stcurate.formats.text_fields import choose_text_field, is_class_name, is_text_field
 
 _WHAT = "Pascal VOC"
@@ -51,9 +51,11 @@ def _read(files: Sequence[LabelFile]) -> Sidecars:
         for key, one in enumerate(file.xml.iterfind("object"), 1):
             sides = (one.findtext(f"bndbox/{side}") for side in _SIDES)
             box = between(*coordinates(sides, ", ".join(_SIDES), place(file.path, key, "object")))
+            fields = _fields(one)
+            box = turned(box, degrees(fields.get("rotation")))
             is_difficult = one.findtext("difficult", "").strip().lower() in ("1", "true")
             records.append((key, Record("", "", box, str(key), is_difficult, photo_size=size)))
-            objects.append((records[-1][1], _fields(one)))
+            objects.append((records[-1][1], fields))
         # Tools pair the files by name, and leave `filename` as it was when both are renamed.
         written = "" if file.is_image_stem(file.image_stem) else file.xml.findtext("filename", "").strip()
         sidecars.append(Sidecar(file.path, records, written))

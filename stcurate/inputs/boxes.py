@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 
 from stcurate import images
 from stcurate.errors import AnnotationError
 from stcurate.formats.records import Record, rectangle
 from stcurate.formats.shapes import between
+from stcurate.inputs.found import Found, PackedRecords
 from stcurate.recipe import Input
-from stcurate.store.containers import Images
+from stcurate.store.containers import Images, open_images
 
 _ORDERS: dict[str, Callable[..., list[float]]] = {
     "xywh": rectangle,
@@ -20,6 +21,8 @@ _ORDERS: dict[str, Callable[..., list[float]]] = {
 NONE = "none"  # the images are cut already
 
 _MEASURED_IMAGES = 64
+_MEASURED_BOXES = 1024
+_SMALL_FILE = 8  # boxes
 _OVERHANG = 0.05  # of an image's side, by which a box may still be inside it
 _SLACK_PIXELS = 2
 _FITS = 0.9  # the share of boxes inside their images that an order needs, when none is stated
@@ -29,13 +32,27 @@ _STATED_FITS = 0.5
 _Sized = list[tuple[Sequence[float], tuple[int, int]]]  # outlines with the sizes of their images
 
 
-def settle_order(records: Sequence[Record], stated: str, store: Images, spec: Input, where: str) -> str:
+def settle_boxes(found: Sequence[Found], spec: Input) -> None:
+    """Turn the boxes of these samples into outlines. The small files of a folder are judged together."""
+    alike = defaultdict(list)
+    for one in found:
+        if one.traits.boxes:
+            is_small = isinstance(one.records, PackedRecords) and len(one.records) < _SMALL_FILE
+            alike[one.file.parent if is_small else one.file, one.traits.boxes, one.container].append(one)
+    for (_, stated, container), same in alike.items():
+        records = list(islice(chain.from_iterable(one.records for one in same), _MEASURED_BOXES))
+        order = _order(records, stated, open_images(same[0].root, container), spec, str(same[0].file))
+        for one in same:
+            one.records = PackedRecords(_in_order(record, order) for record in one.records)
+
+
+def _order(records: Sequence[Record], stated: str, store: Images, spec: Input, where: str) -> str:
     """Return the order of some records' boxes, or NONE. `stated` is what their file says, or `unknown`."""
     if spec.boxes:
         return spec.boxes
     sized = _with_sizes(records, store, upright=spec.exif == "upright")
     if not sized:
-        return NONE if stated == "unknown" else stated  # no image can be read, which is reported later
+        return "xyxy"  # nothing can be cut, and the build says why
     has_boxes = any(len(outline) == 4 for outline, _ in sized)
     orders = (
         ["xywh", "xyxy"] if stated == "unknown" and has_boxes else ["xyxy" if stated == "unknown" else stated]
@@ -59,11 +76,12 @@ def settle_order(records: Sequence[Record], stated: str, store: Images, spec: In
     )
 
 
-def apply_order(record: Record, order: str) -> None:
+def _in_order(record: Record, order: str) -> Record:
     if order == NONE:
         record.polygon, record.key = None, ""
     elif record.polygon is not None:
         record.polygon = _outline(record.polygon, order)
+    return record
 
 
 def _outline(values: Sequence[float], order: str) -> Sequence[float]:

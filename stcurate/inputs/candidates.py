@@ -45,7 +45,8 @@ _NEVER_LABELS = (
     }
 )
 _PAPERWORK = re.compile(
-    r"(read_?me|licen[cs]e|copying|notice|citation|changelog|requirements)(\.\w+)?|(read_?me|licen[cs]e)[-.].*"
+    r"(read_?me|licen[cs]e|copying|notice|citation|changelog|requirements)(\.\w+)?"
+    r"|(read_?me|licen[cs]e)[-.].*"
     rf"|(dict|charset)\.txt|~\$.*|{EXPORT_FILE}",
     re.IGNORECASE,
 )

@@ -20,6 +20,7 @@ from stcurate.formats.lmdb_records import read_lmdb
 from stcurate.formats.records import Record
 from stcurate.inputs import names, overlap, refusals
 from stcurate.inputs.assign_splits import Splits
+from stcurate.inputs.boxes import settle_boxes
 from stcurate.inputs.candidates import (
     ARCHIVES,
     OTHER_IMAGES,
@@ -215,6 +216,7 @@ class Discovery:
             except NoTextError as error:
                 self.textless |= dict.fromkeys((file.path for file in files), error)
         self.gather.guards.check_small_files()
+        settle_boxes(found, self.spec)
         needless = set(
             map(id, overlap.repeats([one for one in found if one.labeled and one.container != "parquet"]))
         )

@@ -1,7 +1,6 @@
 """From label files to records: check the labels, locate each image, and sort the records by split."""
 
 import os
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
@@ -12,21 +11,20 @@ from stcurate.errors import AnnotationError
 from stcurate.formats.label_file import LabelFile
 from stcurate.formats.listing import Listing, Row, Sidecar, Sidecars, Traits, no_text, place
 from stcurate.formats.records import Record
-from stcurate.inputs import boxes, names
+from stcurate.inputs import names
 from stcurate.inputs.assign_splits import Splits
 from stcurate.inputs.disk import Disk, prefix
 from stcurate.inputs.found import Found, PackedRecords
 from stcurate.inputs.guards import Guards
-from stcurate.inputs.locate import Location, Probes, Search, remapped
+from stcurate.inputs.locate import Location, Probes, Search, bare_name, remapped
 from stcurate.inputs.owners import Owners
 from stcurate.inputs.sidecar_images import SidecarImages
 from stcurate.limits import MAX_LABEL_CHARS, MAX_PATH_CHARS
 from stcurate.recipe import Input
-from stcurate.store.containers import Container, open_images
+from stcurate.store.containers import Container
 from stcurate.store.splits import path_text
 
 FIRST_ROWS = 1024  # that show what a file's labels and boxes are, and where its images lie
-_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio puts it before the name of an uploaded file
 _MAX_FOREIGN_FOLDERS = 6
 
 
@@ -67,9 +65,7 @@ class Gatherer:
                 traits = traits._replace(
                     what=f"{traits.what}, for the images in {self._folders_text(location)}"
                 )
-        by_split = self._by_split(
-            file, listing.unit, self._with_boxes(located, traits, container, where), stated, any_word=any_word
-        )
+        by_split = self._by_split(file, listing.unit, located, stated, any_word=any_word)
         dataset = names.dataset(self.top, file.parent.relative_to(self.top).parts, file.stem)
         if is_of_one_image:  # as OpenALPR has it, so its name is no dataset's
             dataset = names.dataset(self.top)
@@ -94,7 +90,7 @@ class Gatherer:
             search, sidecars, self.open_file, self.spec.remap, outlined=records[0].polygon is not None
         )
         container: Container = "labelme" if images.embedded else "files"
-        rows = self._with_boxes(self._sidecar_rows(sidecars, images), group.traits, container, where)
+        rows = self._sidecar_rows(sidecars, images)
         by_split = self._by_split(folder, "", rows, stated, any_word=images.in_several_folders)
         whence = folder if len(sidecars) > 1 else first.file
         return [
@@ -150,7 +146,7 @@ class Gatherer:
         if listing.foreign_paths and not self.spec.remap:
             depth = min(self._written(records[0].image).count("/"), _MAX_FOREIGN_FOLDERS)
             spellings += [partial(self._last_parts, count) for count in range(depth, 0, -1)]
-            spellings.append(lambda image: _UPLOAD_PREFIX.sub("", self._last_parts(1, image)))
+            spellings.append(bare_name)
         probed = [(_probes(records, spell), spell) for spell in spellings]
         beside = [(probes, spell) for probes, spell in probed if search.holds_any(file.parent, probes)]
         for probes, spell in beside or probed:
@@ -197,22 +193,6 @@ class Gatherer:
                 _refuse_long_label(record, sidecar.file, number, "")
                 record.image = self._prefix(folder) + name
                 yield number, record, None
-
-    def _with_boxes(
-        self, rows: Iterator[Row], traits: Traits, container: Container, where: str
-    ) -> Iterator[Row]:
-        if not traits.boxes:
-            return rows
-        first = list(islice(rows, FIRST_ROWS))
-        records = [record for _, record, _ in first]
-        order = boxes.settle_order(records, traits.boxes, open_images(self.top, container), self.spec, where)
-
-        def converted() -> Iterator[Row]:
-            for row in chain(first, rows):
-                boxes.apply_order(row[1], order)
-                yield row
-
-        return converted()
 
     def _by_split(
         self, file: Path, unit: str, rows: Iterable[Row], stated: str | None, *, any_word: bool = False

@@ -8,7 +8,7 @@ from pathlib import Path
 from stcurate.errors import AnnotationError
 from stcurate.formats.listing import NoTextError, Traits
 from stcurate.formats.records import Record
-from stcurate.formats.suspect_labels import CLASS_NAMES, suspect
+from stcurate.formats.suspect_labels import CLASS_NAMES, FURTHER_FIELD, suspect
 from stcurate.inputs.disk import Disk
 
 _ACCEPT = "If they are what the images show, add --accept-labels."
@@ -66,8 +66,8 @@ def _refuse_suspect(where: str, records: Sequence[Record]) -> None:
         return
     error = NoTextError if suspicion.what == CLASS_NAMES else AnnotationError
     remedy = "Leave only the text in each label."
-    if outlined and suspicion.what != CLASS_NAMES:
-        remedy = "Leave only the text in each label, or name its field with --text-field."
+    if outlined and suspicion.what == FURTHER_FIELD:
+        remedy += " In ICDAR's lines, name its field, as in --text-field 9 for the first after the corners."
     raise error(
         f"{where}: nearly all labels {suspicion.what}: {_shown(suspicion.examples)}. {remedy} {_ACCEPT}"
     )

@@ -19,6 +19,7 @@ from stcurate.limits import MAX_SEARCHED_FOLDERS
 from stcurate.store.splits import stated_split
 
 LEVELS = 3  # that the search goes up, and down
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio puts it before the name of an uploaded file
 _IMAGE_FOLDER = re.compile(r"(jpe?g|png)?_?(images?|imgs?|photos?|crops?)", re.IGNORECASE)
 
 # Some images of a label file, as written, each with its labels.
@@ -117,7 +118,7 @@ class Search:
         parts = PurePath(image).parts if "\0" not in image else ()
         for cut in range(min(len(parts), 32)):
             rest = "/".join(parts[cut:]) if cut else image
-            near = (at for tier in self.tiers(has_folders=False) for at in tier if self.disk.has(at, rest))
+            near = (at for tier in self.tiers(has_folders="/" in rest) for at in tier if self.disk.has(at, rest))
             folder = next(near, None) if image.endswith(rest) else None
             if folder is None:
                 continue
@@ -184,6 +185,11 @@ class Location:
             for stem in self.search.disk.contents(folder).images_by_stem:
                 holders[stem].append(folder)
         return holders
+
+
+def bare_name(image: str) -> str:
+    """Return an image's name without the folders and the prefix that a labelling tool has given it."""
+    return _UPLOAD_PREFIX.sub("", image.replace("\\", "/").rpartition("/")[2])
 
 
 def remapped(image: str, remap: str) -> str:

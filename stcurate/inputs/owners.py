@@ -1,11 +1,13 @@
 """Whether a folder of images belongs to another dataset, whose images merely have the same names."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from stcurate.errors import StcurateError
 from stcurate.formats.known import recognise
@@ -13,8 +15,8 @@ from stcurate.formats.label_file import LabelFile
 from stcurate.formats.listing import ListFormat
 from stcurate.inputs.candidates import may_hold_labels
 from stcurate.inputs.disk import Disk, folded, split_path, stem_of
-from stcurate.inputs.locate import Probes
-from stcurate.store.splits import dataset_name, path_text
+from stcurate.inputs.locate import Probes, bare_name
+from stcurate.store.splits import dataset_name, path_text, stated_split
 
 _MAX_LISTS = 20  # of one folder, that are compared
 _MAX_ROWS = 100_000  # of one list
@@ -27,11 +29,10 @@ _Labels = dict[str, list[tuple[str, str]]]  # by an image's stem: its folder as 
 class Owners:
     def __init__(self, disk: Disk, open_file: Callable[[Path], LabelFile]) -> None:
         self.disk, self.open_file = disk, open_file
-        self._lists: dict[Path, _Labels] = {}
-        self._sidecars: dict[Path, dict[str, list[Path]]] = {}
+        self._label_files, self._read = cache(self._sort_files), cache(self._read_file)
 
     def is_foreign(self, file: Path, folder: Path, probes: Probes) -> bool:
-        """Tell whether label files nearer to `folder` than `file` give most of its images other labels."""
+        """Tell whether label files as near to `folder` as `file` give most of its images other labels."""
         if _are_numbered_apart(file.parent, folder):
             return True
         agree = differ = 0
@@ -44,44 +45,57 @@ class Owners:
         return differ > agree
 
     def _nearer_folders(self, ours: Path, images: Path) -> Iterator[Path]:
-        distance = _distance(ours, images)
-        above = [images, *images.parents[: distance[1]]]
-        beside = self.disk.contents(images.parent).folders[:_MAX_NEIGHBOURS] if distance > (1, 1) else []
-        return (at for at in dict.fromkeys([*above, *beside]) if _distance(at, images) < distance)
+        """Yield the folders that are at least as near as ours. Side by side, `gt` is nearer than `batch2`."""
+
+        def distance(folder: Path) -> tuple[int, int, bool]:
+            return *_distance(images, folder), bool(dataset_name(path_text(folder.name)))
+
+        split = stated_split(PurePath(ours.name))
+        for above in (images, *images.parents[: distance(ours)[0]]):
+            beside = [
+                at
+                for at in self.disk.contents(above).folders[:_MAX_NEIGHBOURS]
+                if not images.is_relative_to(at)
+            ]
+            beside = [at for at in beside if not split or stated_split(PurePath(at.name)) in (None, split)]
+            yield from (at for at in (above, *beside) if at != ours and distance(at) <= distance(ours))
 
     def _labels(self, near: Path, images: Path, name: str) -> Iterator[str]:
         """Yield what the label files in `near` say of the image `name` in the folder `images`."""
-        stem = stem_of(name)
-        has_its_own = near != images and self.disk.has(near, name)
-        for written, label in self._listed(near).get(stem, ()):
-            if folded(f"/{path_text(images)}/").endswith(f"/{written}") and (written or not has_its_own):
-                yield label
-        for path in () if has_its_own else self._sidecars[near].get(stem, ()):
-            with suppress(StcurateError):  # a file that cannot be read claims nothing
-                file = self.open_file(path)
-                kind = recognise(file)
-                if kind and not isinstance(kind, ListFormat):
-                    for sidecar in kind.read([file]).files:
-                        yield from ((record.label or "").strip() for _, record in sidecar.records)
+        stem, has_its_own = stem_of(name), near != images and self.disk.has(near, name)
+        named_after, others = self._label_files(near)
+        for file in (*named_after.get(stem, ()), *others):
+            for written, label in self._read(file).get(stem, ()):
+                if folded(f"/{path_text(images)}/").endswith(f"/{written}") and (written or not has_its_own):
+                    yield label
 
-    def _listed(self, folder: Path) -> _Labels:
-        if folder not in self._lists:
-            labels = self._lists[folder] = defaultdict(list)
-            sidecars = self._sidecars[folder] = defaultdict(list)
-            files = [
-                self.open_file(path) for path in self.disk.contents(folder).others if may_hold_labels(path)
-            ]
-            for file in files:
-                sidecars[stem_of(file.image_stem)].append(file.path)
-            images = self.disk.contents(folder).images_by_stem
-            for file in islice((f for f in files if stem_of(f.image_stem) not in images), _MAX_LISTS):
-                with suppress(StcurateError):
-                    kind = recognise(file)
-                    rows = kind.read(file).rows if isinstance(kind, ListFormat) else ()
-                    for _, record, _ in islice(rows, _MAX_ROWS):
-                        written, name = split_path(folded(record.image).replace("\\", "/").lstrip("./"))
-                        labels[stem_of(name)].append((written, (record.label or "").strip()))
-        return self._lists[folder]
+    def _sort_files(self, folder: Path) -> tuple[dict[str, list[Path]], list[Path]]:
+        """Return a folder's label files by the image that each may be named after, and the largest few."""
+        files = list(filter(may_hold_labels, filter(os.path.isfile, self.disk.contents(folder).others)))
+        named_after = defaultdict(list)
+        for file in files:
+            named_after[stem_of(self.open_file(file).image_stem)].append(file)
+        return named_after, sorted(files, key=os.path.getsize, reverse=True)[:_MAX_LISTS]
+
+    def _read_file(self, path: Path) -> _Labels:
+        labels = defaultdict(list)
+        with suppress(StcurateError):  # a broken file claims the images that come before its fault
+            for image, label in islice(_pairs(self.open_file(path)), _MAX_ROWS):
+                written, name = split_path(folded(image).replace("\\", "/").lstrip("./"))
+                labels[stem_of(name)].append((written, (label or "").strip()))
+        return labels
+
+
+def _pairs(file: LabelFile) -> Iterator[tuple[str, str | None]]:
+    """Yield each image of a label file with a label."""
+    kind = recognise(file)
+    if isinstance(kind, ListFormat):
+        listing = kind.read(file)
+        for _, record, _ in listing.rows:
+            yield bare_name(record.image) if listing.foreign_paths else record.image, record.label
+    elif kind:
+        for sidecar in kind.read([file]).files:
+            yield from ((file.image_stem, record.label) for _, record in sidecar.records)
 
 
 def _distance(start: Path, end: Path) -> tuple[int, int]:

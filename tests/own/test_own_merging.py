@@ -1,0 +1,130 @@
+"""Builds and exports as input: samples keep their ids, sources, licences, splits and marks."""
+
+import pytest
+from label_writers import lines
+from openpyxl import load_workbook
+from support import read_manifest, read_sets
+
+import stcurate
+from stcurate.formats.records import Annotations, Part, Record
+from stcurate.store.builds import open_build
+
+IDENTITY = ["id", "source", "set", "split", "label", "digest", "pseudo_label", "confidence"]
+
+
+def identities(out):
+    rows = read_manifest(out)
+    return set(rows.loc[rows["reason"].isna(), IDENTITY].astype(str).fillna("").itertuples(index=False))
+
+
+@pytest.fixture
+def svt(corpus, tmp_path):
+    recipe = tmp_path / "svt.toml"
+    recipe.write_text('sources = ["svt"]\nbenchmarks = ["svt-647"]')
+    return stcurate.build(recipe, raw=corpus.raw, out=tmp_path / "svt", workers=1)
+
+
+@pytest.fixture
+def read_by_a_model(shop, tmp_path, monkeypatch):
+    """A build of 30 model-labelled crops and 2 unlabeled ones. The detector is replaced, as it needs weights."""
+    shop.images(*(f"street/{n}.png" for n in range(32)))
+
+    def detect(*_):
+        def part(name, split, set_name, numbers):
+            records = [
+                Record(
+                    f"{n}.png", f"W{n}" if name == "pseudo" else None, pseudo_label=f"W{n}", confidence=0.5
+                )
+                for n in numbers
+            ]
+            annotations = Annotations(records, "model-labelled" if name == "pseudo" else "")
+            return Part(
+                source="street",
+                name=name,
+                split=split,
+                set=set_name,
+                root=shop / "street",
+                annotations=annotations,
+                own=True,
+            )
+
+        return [
+            part("unlabeled", "unlabeled", "street", range(2)),
+            part("pseudo", "train", "street-pseudo", range(2, 32)),
+        ]
+
+    with monkeypatch.context() as patch:
+        patch.setattr("stcurate.pipeline.build.detect", detect)
+        return stcurate.build(
+            inputs=shop / "street", read_as={"format": "crops"}, out=tmp_path / "read", workers=1
+        )
+
+
+def test_merged_builds_keep_everything(shop, svt, read_by_a_model):
+    shop.build(svt.path, "--from", read_by_a_model.path)
+    assert identities(shop.out) == identities(svt.path) | identities(read_by_a_model.path)
+    info = open_build(shop.out).info
+    assert info.credits == svt.info.credits != {}
+    assert [part.set for part in info.parts if part.release == "model-labelled"] == ["street-pseudo"]
+    assert "Not stated" not in (shop.out / "report.html").read_text().partition("<b>street")[0]
+
+
+def test_model_labelled_samples_never_validate(shop, read_by_a_model):
+    for options in ((), ("--set", "split.test=0.2")):
+        shop.build(read_by_a_model.path, *options)
+        assert set(read_sets(shop.out)) == {"train/street-pseudo", "unlabeled/street"}
+
+
+def test_samples_that_two_builds_share_are_read_once(shop, svt, tmp_path):
+    stcurate.build(inputs=svt.path, where="split != 'val'", out=tmp_path / "part", workers=1)
+    rows = shop.build(tmp_path / "part", "--from", svt.path)
+    assert rows["reason"].isna().all()
+    assert identities(shop.out) == identities(svt.path)
+    assert "read once" in " ".join(shop.said.out.split())
+
+
+def test_new_data_never_takes_the_name_of_a_build_beside_it(shop, svt):
+    shop.images("svt/a.png")
+    shop.put("svt/labels.txt", "a.png A")
+    assert "svt-2/a.png" in shop.build("svt", "--from", svt.path)["id"].tolist()
+
+
+def test_where_filters_a_build_and_leaves_a_benchmark_whole(shop, svt):
+    before = svt.manifest().dropna(subset="index")
+    least = int(before["width"].median())
+    rows = shop.build(svt.path, "--where", f"width > {least}")
+    wanted = before[(before["width"] > least) | (before["split"] == "test")]
+    assert set(rows.loc[rows["reason"].isna(), "id"]) == set(wanted["id"])
+    assert set(rows["reason"].dropna()) == {"not_selected"}
+    assert "svt-647" in shop.said.out.partition("Notes")[2]
+    assert "no sample meets it" in shop.build(svt.path, "--where", "width < 0", code=2)
+
+
+def test_where_changes_no_split_of_new_data(shop, tmp_path):
+    shop.images(*(f"{n}.png" for n in range(30)))
+    shop.put("labels.txt", lines(f"{n}.png W{n}" for n in range(30)))
+    whole = shop.build()
+    some = shop.build("", "--where", "len(label) > 2", "--replace")
+    assert some["split"].equals(whole["split"])
+    assert some["reason"].value_counts().to_dict() == {"not_selected": 10}
+
+
+@pytest.mark.parametrize("layout", ["parseq", "paddleocr", "parquet", "doctr", "easyocr"])
+def test_an_export_read_back_keeps_everything(shop, svt, read_by_a_model, tmp_path, layout):
+    both = stcurate.build(inputs=[svt.path, read_by_a_model.path], out=tmp_path / "both", workers=1)
+    stcurate.export(both, layout=layout, out=tmp_path / "export")
+    shop.build(tmp_path / "export")
+    assert identities(shop.out) == identities(both.path)
+    assert open_build(shop.out).info.credits == svt.info.credits
+
+
+def test_labels_typed_into_an_exported_workbook(shop, read_by_a_model, tmp_path):
+    stcurate.export(read_by_a_model, layout="spreadsheet", out=tmp_path / "export")
+    book = load_workbook(file := tmp_path / "export/labels.xlsx")
+    next(row for row in book.active.iter_rows() if row[2].value == "unlabeled")[1].value = "TYPED"
+    book.active["B2"] = "CORRECTED"
+    book.save(file)
+    rows = shop.build(tmp_path / "export").set_index("id")
+    assert rows.loc["street/0.png", ["label", "split", "set"]].tolist() == ["TYPED", "train", "street"]
+    assert rows.loc["street/1.png", "split"] == "unlabeled"
+    assert set(rows.loc[rows["pseudo_label"].isna(), "label"]) == {"TYPED", "CORRECTED"}

@@ -1,0 +1,177 @@
+"""Where a label file's images are, and which split and set its samples go to."""
+
+import re
+import shlex
+
+import pytest
+from label_writers import lines
+from support import read_sets
+
+from stcurate.errors import StcurateError
+
+QUAD = "10,5,90,5,90,25,10,25"
+
+
+def by_split(shop, *names, **options):
+    return {(p.split, r.image) for p in shop.parts(*names, **options) for r in p.annotations.records}
+
+
+def test_a_missing_image_is_never_filled_from_the_dataset_above(shop):
+    shop.images(*(f"images/{n}.png" for n in range(4)), *(f"batch2/images/{n}.png" for n in (1, 2, 3)))
+    shop.put("labels.tsv", lines(f"images/{n}.png\told{n}" for n in range(4)))
+    shop.put("batch2/labels.tsv", lines(f"images/{n}.png\tnew{n}" for n in range(4)))
+    assert shop.build("batch2")["reason"].fillna("").tolist() == ["image_missing", "", "", ""]
+    own = [((shop / f"batch2/images/{n}.png").read_bytes(), f"new{n}") for n in (1, 2, 3)]
+    assert read_sets(shop.out) == {"train/batch2": own}
+    for image in shop.path.glob("batch2/images/*"):
+        image.unlink()
+    assert "belongs to other labels" in shop.build("batch2", code=2)
+
+
+def test_a_corrected_copy_of_a_list_finds_the_images_above(shop):
+    shop.images("images/a.png", "images/b.png", "images/c.png")
+    shop.put("labels.txt", "images/a.png A\nimages/b.png B\nimages/c.png X")
+    shop.put("fixed/labels.txt", "images/a.png A\nimages/b.png B\nimages/c.png C")
+    assert shop.labels("fixed")[2] == ("../images/c.png", "C")
+
+
+def test_a_numbered_batch_never_takes_the_images_of_another(shop):
+    shop.images("batch1/images/a.png")
+    shop.put("batch2/labels.txt", "a.png A")
+    with pytest.raises(StcurateError, match="no image 'a.png'"):
+        shop.parts()
+
+
+def test_one_list_of_bare_names_in_several_split_folders(shop, monkeypatch):
+    monkeypatch.setattr("stcurate.inputs.gather.FIRST_ROWS", 1)
+    shop.images("train/a.png", "val/b.png", "test/c.png")
+    shop.put("labels.csv", "a.png,A\nb.png,B\nc.png,C")
+    assert by_split(shop) == {("train", "train/a.png"), ("val", "val/b.png"), ("test", "test/c.png")}
+    shop.images("val/c.png")
+    with pytest.raises(StcurateError, match="'c.png' is in both"):
+        shop.parts()
+
+
+def test_validation_labels_for_the_training_folder_need_the_remap_that_is_offered(shop):
+    shop.images("train_images/a.png")
+    shop.put("val.txt", "a.png A")
+    advice = re.search("--remap '.*'", shop.build(code=2))[0]
+    assert shop.build("", *shlex.split(advice))["image"].tolist() == ["train_images/a.png"]
+
+
+def test_photos_paired_with_their_labels_by_number(shop):
+    shop.images("train_images/im0001.jpg", "unseen_test_images/im0002.jpg")
+    shop.put("labels/gt_1.txt", f"{QUAD},cây, lá")
+    shop.put("labels/gt_2.txt", f"{QUAD},núi")
+    assert by_split(shop) == {("train", "train_images/im0001.jpg"), ("test", "unseen_test_images/im0002.jpg")}
+    shop.images("train_images/im0000.jpg")  # so the numbers may be off by one
+    with pytest.raises(StcurateError, match="no image"):
+        shop.parts()
+
+
+def test_lines_with_two_suffixes_and_a_text_whose_image_is_gone(shop):
+    shop.images("1.bin.png", "1.nrm.png", "2.nrm.png")
+    for name in ("1.gt.txt", "2.gt.txt", "3.gt.txt", "1.pred.txt"):
+        shop.put(name, f"line {name}"[:8])
+    rows = shop.build()
+    assert rows["image"].tolist()[:2] == ["1.bin.png", "2.nrm.png"]
+    assert rows["reason"].fillna("").tolist() == ["", "", "image_missing"]
+
+
+def test_a_name_that_two_images_share_is_refused(shop):
+    shop.images("a.png", "a.jpg")
+    shop.put("a.txt", "A")
+    assert "a.jpg or a.png" in shop.build(code=2)
+    (shop / "a.jpg").unlink()
+    assert shop.labels() == [("a.png", "A")]
+
+
+def test_the_by_products_of_a_generator_are_named(shop):
+    shop.images("images/0.jpg", "masks/0.png")
+    shop.put("gt.txt", "images/0.jpg\tMAP")
+    for name in ("coords.txt", "glyph_coords.txt"):
+        shop.put(name, "images/0.jpg\t6,4,17,28\t18,4,29,28")
+    assert shop.labels() == [("images/0.jpg", "MAP")]
+    assert "coords.txt, glyph_coords.txt" in shop.notes[1]
+
+
+@pytest.mark.parametrize(
+    ("file", "content"),
+    [
+        *(
+            (name, "b\n")
+            for name in ("test.lst", "test.ln", "test.uttlist", "test", "ImageSets/Main/test.txt")
+        ),
+        ("files.test", "images/b.png\n"),
+        ("test.csv", "file\nb.png\n"),
+        ("test.json", ["b.png"]),
+        ("splits.json", {"train": ["a"], "test": ["b"]}),
+        ("splits.csv", "image,split\na.png,train\nb.png,test\n"),
+    ],
+)
+def test_a_list_of_a_split_under_any_name(shop, file, content):
+    shop.images("images/a.png", "images/b.png")
+    shop.put("labels.txt", "a.png A\nb.png B")
+    shop.put(file, content)
+    assert by_split(shop) == {("train", "images/a.png"), ("test", "images/b.png")}
+    assert shop.notes == []
+
+
+def test_a_split_list_that_names_no_image_is_named(shop):
+    shop.images("a.png")
+    shop.put("labels.txt", "a.png A")
+    shop.put("val.part", "17\n")
+    shop.parts()
+    assert "val.part" in shop.notes[0]
+
+
+def test_a_name_that_contradicts_its_folder(shop):
+    shop.images("test/a.png")
+    shop.put("test/train_station.txt", "a.png A")
+    assert "its folder says test" in shop.build(code=2)
+    assert "its folder says test" in shop.build("test", code=2)
+    assert shop.build("test/train_station.txt", "--split", "test")["split"].tolist() == ["test"]
+
+
+@pytest.mark.parametrize("one_list", [True, False])
+def test_a_folder_of_the_word_valid_is_no_split(shop, one_list):
+    words = ["valid", "Test", "maple", "quilt", "zebra"]
+    shop.images(*(f"{word}/1.png" for word in words))
+    if one_list:
+        shop.put("labels.txt", lines(f"{word}/1.png {word.upper()}" for word in words))
+    for word in () if one_list else words:
+        shop.put(f"{word}/labels.txt", f"1.png {word}")
+    assert {split for split, _ in by_split(shop)} == {"train"}
+
+
+def test_many_small_folders_give_one_set_with_a_validation_part(shop):
+    for folder in range(12):
+        shop.images(*(f"day{folder}/{n}.png" for n in range(3)))
+        shop.put(f"day{folder}/labels.txt", lines(f"{n}.png W{folder}x{n}" for n in range(3)))
+    assert shop.sets() == [("shop", "train", 36)]
+    shop.build()
+    assert set(read_sets(shop.out)) == {"train/shop", "val/shop"}
+
+
+def test_a_column_of_groups(shop):
+    shop.images("a.png", "b.png")
+    shop.put("labels.csv", "image,Group,page,label\na.png,x,7,A\nb.png,,7,B")
+    assert [record.group for record in shop.parts()[0].annotations.records] == ["x", None]
+    assert shop.build("", "--set", "split.group=page")["family"].nunique() == 1
+    assert "'writer', which no input has" in shop.build("", "--set", "split.group=writer", code=2)
+
+
+def test_only_keeps_what_from_names(shop, cli, corpus):
+    shop.images("a.png")
+    shop.put("labels.txt", "a.png A")
+    shop.build("", "--recipe", "real-l", "--raw", corpus.raw, "--only", "iiit5k")
+    assert {"train/shop", "train/iiit5k"} <= set(read_sets(shop.out))
+
+
+def test_a_url_is_no_folder(shop, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shop.images("a.png")
+    shop.put("labels.txt", "a.png A")
+    message = cli("build", "--from", shop.path, "--out", shop.out.as_uri(), code=2).err
+    assert f"Use --out {shop.out}." in message
+    assert [path.name for path in tmp_path.iterdir()] == ["shop"]
