@@ -19,12 +19,15 @@ _LABEL = re.compile(r"(text|word|transcription|transcript|groundtruth|gt|identit
 _CLASS = re.compile(r"(class|category)(name)?|name|type")
 _NO_LABEL = re.compile(
     r"(class|category|label|image)?(id|idx|index)|(image|img)?(width|height|size)"
-    r"|score|conf(idence)?|difficult"
+    r"|score|conf(idence)?|difficult|question|prompt|instruction|pred(iction)?s?|url"
 )
 _OUTLINE_IN_ONE = re.compile(
     r"b?box(es)?|boundingbox|points|poly(gons?)?|coord(inate)?s|quad|rect|vertices|corners"
+    r"|segmentation|outline|contour|location|position|region|roi"
 )
 _PART_OF_OUTLINE = re.compile(r"(bbox|box)?(x[01]?|xmin|minx|left|xcenter|cx)")
+_AXIS = re.compile(r"(?<![A-Za-z])[XYxy](?![a-z])|(?<=[a-z])[XY](?![a-z])")
+_FOUR_NUMBERS = re.compile(r"(?:(?<![\d.])[\d.]++\D++){3}\d")
 _BOX_COLUMNS = {
     "x1 y1 x2 y2 x3 y3 x4 y4": "unknown",
     "x0 y0 x1 y1 x2 y2 x3 y3": "unknown",
@@ -110,25 +113,36 @@ def choose(
         others = (at for at in reversed(free) if at >= len(header) or not is_label_heading(header[at]))
         split = next((at for at in others if _are_splits(row[at] for row in sample)), None)
     group = headed.get(heading(file.group_column))
-    outline, order = _outline(file, headed, [] if header else free, sample, where)
+    outline, order = _outline(file, header, headed, [] if header else free, sample, where)
     if label is None:
         spare = [at for at in free if at not in (split, subset, group, *outline)]
+        if not header:  # a separator may be typed twice
+            spare = [at for at in spare if any(str(row[at]).strip() for row in sample)] or spare[:1]
         label = _label(header, spare, image, where, outlined=bool(outline))
     return Columns(image, label, split, subset, group, outline, order, rest)
 
 
 def _outline(
-    file: LabelFile, headed: dict[str, int], bare: list[int], sample: Sequence[Sequence[object]], where: str
+    file: LabelFile,
+    header: Sequence[str],
+    headed: dict[str, int],
+    bare: list[int],
+    sample: Sequence[Sequence[object]],
+    where: str,
 ) -> tuple[tuple[int, ...], str]:
     """Return the columns of an outline and their order. `bare` are free columns with no header."""
     if file.spec.boxes == "none":
         return (), ""
     wholes = sorted(filter(_OUTLINE_IN_ONE.fullmatch, headed), key=lambda name: "box" in name)
+    wholes = [name for name in wholes if any(_FOUR_NUMBERS.search(str(row[headed[name]])) for row in sample)]
     if wholes:
         return (headed[wholes[0]],), "unknown"
     for names, order in _BOX_COLUMNS.items():
         if all(name in headed for name in names.split()):
             return tuple(headed[name] for name in names.split()), order
+    axes = {at: found[0][-1].lower() for at in headed.values() if (found := _AXIS.search(header[at]))}
+    if "".join(axes[at] for at in sorted(axes)) in ("xy" * 2, "xy" * 4):  # such as `tl_x` and `startY`
+        return tuple(sorted(axes)), "unknown"
     for name in filter(_PART_OF_OUTLINE.fullmatch, headed):
         raise AnnotationError(
             f"{where}: the column '{name}' seems to be part of a box, but the others are not known. "

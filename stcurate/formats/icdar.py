@@ -34,6 +34,8 @@ _KNOWN_SCRIPT = re.compile(
 _ANY_SCRIPT = re.compile(r"([A-Z][a-z]+|null),")
 _FLAG = re.compile(r'([01]),"(.*)"\s*')
 _CLASS_FIELD = re.compile(r"\d{1,2}, ?[^\d\s]")
+_HEADER = re.compile(r"(?i)x_?[01][,;\t ]+y_?[01][,;\t ]")
+_NEXT_LINE = re.compile(r"(?:(?<!\d)\d++[,; ]){8}")
 _CTW_MARK = "####"  # CTW1500 has it between a polygon and its text
 
 _BOX, _QUAD, _HEXAGON = 4, 8, 12  # numbers in an outline
@@ -89,7 +91,9 @@ def _fits(file: LabelFile) -> bool:
 
 
 def _read(files: Sequence[LabelFile]) -> Sidecars:
-    by_file = [[_parse(file.path, *line) for line in file.lines()] for file in files]
+    by_file = [
+        [_parse(file.path, *line) for line in file.lines() if not _HEADER.match(line[1])] for file in files
+    ]
     lines = [line for own in by_file for line in own]
     spec = files[0].spec
     if spec.text_field:
@@ -169,13 +173,16 @@ def _cut_outlines(lines: Sequence[_Line]) -> str:
         else:
             raise line.error("expected 8 numbers and the text", f"Mend or delete it. {_SHAPE}")
         line.label = line.after(line.size)
-        if line.size > _QUAD:
+        if line.label.startswith(_CTW_MARK) and (line.size > _QUAD or line.label.strip("#")):
             line.label = line.label.removeprefix(_CTW_MARK)
+        if _NEXT_LINE.search(line.label):
+            raise line.error("its text runs into another outline", "Put a line break between them.")
     worded = [line for line in lines if not line.only_numbers]
     if worded and all(line.separator == " " and len(line.values) > line.size for line in worded):
         field = worded[0].size + 1
         remedy = (
-            f"If it is part of the text, add --text-field {field}-. If not, add --text-field {field + 1}-."
+            f"If it is part of the text, add --text-field {field}- --accept-labels. If not, "
+            f"add --text-field {field + 1}-."
         )
         raise worded[0].error("every line has a number between its corners and its words", remedy)
     return ", some as polygons" if any(line.size > _QUAD for line in lines) else ""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from stcurate.formats.listing import is_image
@@ -9,16 +10,19 @@ from stcurate.formats.text_fields import is_class_name
 from stcurate.store.splits import SPLIT_OF_WORD
 
 NEARLY_ALL = 0.9
-FURTHER_FIELD = "start or end with a further field"
+FIELD_BEFORE = "start with a further field"
+FIELD_AFTER = "end with a further field"
 CLASS_NAMES = "are names of classes, as in a file for detection only"
+
 _LABELS_PER_VALUE = 3  # a field has few values: at most one for this many labels
 _MIN_OF_ONE_CLASS = 20  # outlines that all have the same label, whatever it is
+_FIRST, _LAST = 0, -1
 
 _NUMBER = r"-?\d++(?:\.\d++)?"
 _IS_NUMBER = re.compile(rf"\s*{_NUMBER}\s*")
 _STRUCTURED = re.compile(
-    r"""\{\s*["'].*\}|\[\s*(?:["'{\[(]|-?[\d.]+\s*[,\s]\s*-?\d).*\]"""
-    r"""|\[-?\d+\]|\(["'].*\)|b'.*'|<(s|s_\w+|[a-z]{3,})>.*</\1>""",
+    r"""\{\s*["'].*\}|\[.*\]|\(["'].*\)|b'.*'"""  # JSON, or Python's way to print the same
+    r"|<(s|s_\w+|[a-z]{3,})>.*</\1>|.*[<\[](?i:eos|sos|bos|pad|unk|sep|/s)[>\]].*",
     re.DOTALL,
 )
 _NUMBERS_ALONE = re.compile(rf"{_NUMBER}(?:[\s,;|]++{_NUMBER})*+[,;]?")
@@ -26,9 +30,11 @@ _RUN_OF_NUMBERS = re.compile(rf"(?<![\w.+-]){_NUMBER}(?:[\s,;|]++{_NUMBER}){{3}}
 _WITH_COMMAS = re.compile(r"[^\d,]{0,4}(?:\d{1,3}(?:,\d{2,3})*,\d{3}(?:\.\d+)?|\d[\d. ]*,\d{1,3})[^\d,]{0,4}")
 # Phone, card and account numbers: they start with a sign, or have groups of four or with leading zeros.
 _PRINTED_GROUPS = re.compile(r"^\+|(?:^|\s)0\d|\d{4} \d{4} \d{4}")
-_KEY = re.compile(r"(?i)(?:label|text|transcription|gt|ground_?truth)s?\s?[:=]")
+_KEY = re.compile(r"(?:(?i:label|text|transcription|gt|ground_?truth)s?|plate)\s?[:=]|####.")
 _FIELD_BREAK = re.compile(r"[\t;|]|,(?! )")
-_SPACED_FIELD = re.compile(r"^\d, \D|\D, [01]$|\s(?:0\.\d{2,}|1\.0+)$")  # a class or a confidence
+_CONFIDENCE = re.compile(r"0\.\d{2,}|1\.0+")
+# What stands between an image and its label in some lists, and the usual names of a line's language.
+_FIELD_WORDS = re.compile(r"[-=:>~]+|en|eng|zh|ch|ja|ko|ar|ru|hi|[Ll]atin|text")
 
 
 class Suspicion(NamedTuple):
@@ -50,15 +56,14 @@ def suspect(labels: Sequence[str], *, outlined: bool) -> Suspicion | None:
         "start with the name of a field": _KEY.match,
     }
     if 2 * sum(len(re.findall(_NUMBER, label)) > 2 for label in labels) >= len(labels):
-        tests["are lists of numbers"] = lambda label: (
-            _NUMBERS_ALONE.fullmatch(label) and not _is_printed_number(label)
-        )
-    if len(labels) > 1:
-        tests[FURTHER_FIELD] = _field_test(labels)
-        tests["are names of files"] = lambda label: is_image(label) or label.endswith((".txt", ".xml"))
-        tests["are in single quotes"] = re.compile("'.*'").fullmatch
+        tests["are lists of numbers"] = _is_list_of_numbers
     if outlined:
         tests[CLASS_NAMES] = _class_test(labels)
+    if len(labels) > 1:
+        tests[FIELD_BEFORE], tests[FIELD_AFTER] = _field_test(labels, _FIRST), _field_test(labels, _LAST)
+        tests["hold a tab"] = lambda label: "\t" in label
+        tests["are names of files"] = lambda label: is_image(label) or label.endswith((".txt", ".xml"))
+        tests["are in single quotes"] = re.compile("'.*'").fullmatch
     for what, test in tests.items():
         hits = list(filter(test, labels))
         if hits and len(hits) >= NEARLY_ALL * len(labels):
@@ -70,38 +75,68 @@ def _is_printed_number(label: str) -> bool:
     return is_number_with_commas(label) or _PRINTED_GROUPS.search(label) is not None
 
 
+def _is_list_of_numbers(label: str) -> bool:
+    return _NUMBERS_ALONE.fullmatch(label) is not None and not _is_printed_number(label)
+
+
 def _holds_numbers(label: str) -> bool:
     return _RUN_OF_NUMBERS.search(label) is not None and not _is_printed_number(label)
 
 
-def _field_test(labels: Sequence[str]) -> Callable[[str], bool]:
-    """Return a test for a field beside the text: a number, or one of a few words, beyond a separator.
+def _field_test(labels: Sequence[str], end: int) -> Callable[[str], bool]:
+    """Return a test for a field at one end of a label.
 
-    A prefix that is followed by a space, hyphen or colon is text, as in plates and serial numbers.
+    Beyond a separator, that is a number or one of a few words. Beyond a space it must be more plainly one,
+    since plates and serial numbers share their prefixes too.
     """
-    fields = {label: _FIELD_BREAK.split(label) for label in labels if not is_number_with_commas(label)}
-    parted = [parts for parts in fields.values() if len(parts) > 1]
-    most = max(len(labels) // _LABELS_PER_VALUE, 1)
-    has_few_values = len(parted) > 1 and any(len({parts[end] for parts in parted}) <= most for end in (0, -1))
+    parted = {label: _FIELD_BREAK.split(label) for label in labels if not is_number_with_commas(label)}
+    fields = {label: parts[end] for label, parts in parted.items() if len(parts) > 1}
+    has_few_values = len(fields) > 1 and _are_few(list(fields.values()))
+    spaced = _spaced_fields(labels, end)
 
     def test(label: str) -> bool:
-        parts = fields.get(label, [label])
-        if len(parts) > 1:
-            return has_few_values or "\t" in label or any(_IS_NUMBER.fullmatch(parts[end]) for end in (0, -1))
-        words = label.split()
-        ends_in_split = len(words) > 1 and words[-1] in SPLIT_OF_WORD
-        return ends_in_split or _SPACED_FIELD.search(label) is not None
+        if label in fields:
+            return has_few_values or _IS_NUMBER.fullmatch(fields[label]) is not None
+        return label in spaced
 
     return test
 
 
+def _spaced_fields(labels: Sequence[str], end: int) -> set[str]:
+    """Return the labels in which a space sets off a field, such as a class, a size or a confidence."""
+    plain, numbered = set(), {}
+    for label in labels:
+        words = label.replace(", ", " ").split()[:: 1 if end == _FIRST else -1]
+        numbers = list(takewhile(str.isdecimal, words))
+        if len(words) > 1 and (words[0] in SPLIT_OF_WORD or _FIELD_WORDS.fullmatch(words[0])):
+            plain.add(label)
+        elif len(words) > 1 and _CONFIDENCE.fullmatch(words[0]):
+            numbered[label] = ["0"], " ".join(words[1:])
+        elif 0 < len(numbers) < len(words):
+            numbered[label] = numbers, " ".join(words[len(numbers) :])
+    # `12 Elm St` has numbers that vary, `Room 2` has words that do not, and `1 ABC 123` has more digits.
+    numbers_are_fields = _are_few([" ".join(numbers) for numbers, _ in numbered.values()]) or all(
+        len(numbers) > 1 or len(numbers[0]) == 1 for numbers, _ in numbered.values()
+    )
+    words_alone = {rest for _, rest in numbered.values() if not re.search(r"\d", rest)}
+    if numbers_are_fields and len(words_alone) > max(len(numbered) / 2, 1):
+        return plain | numbered.keys()
+    return plain
+
+
+def _are_few(values: Sequence[str]) -> bool:
+    return len(set(values)) <= max(len(values) // _LABELS_PER_VALUE, 1)
+
+
 def _class_test(labels: Sequence[str]) -> Callable[[str], bool]:
     distinct = set(labels)
-    is_one_class = len(distinct) == 1 and (
-        len(labels) >= _MIN_OF_ONE_CLASS or (distinct <= {"0", "1"} and len(labels) > 2)
-    )
-    # Classes are typed in lower case, or capitalised if they repeat. `CAR` and a lone `Car` are words.
+    is_class_number = distinct <= {"0", "1"} and len(labels) > 2
+    is_one_class = len(distinct) == 1 and (len(labels) >= _MIN_OF_ONE_CLASS or is_class_number)
     repeats = len(labels) > len(distinct)
-    return lambda label: (
-        is_one_class or (is_class_name(label) and (label.islower() or (repeats and not label.isupper())))
-    )
+
+    def test(label: str) -> bool:
+        """A class is in lower case, or capitalised if it repeats. `CAR` and a lone `Car` are words."""
+        is_typed_so = label.islower() or (repeats and not label.isupper())
+        return is_one_class or (is_typed_so and is_class_name(label.removesuffix(" 0").removesuffix(" 1")))
+
+    return test

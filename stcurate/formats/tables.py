@@ -17,6 +17,7 @@ from stcurate.formats.listing import Listing, Row, is_image, place
 from stcurate.formats.records import Record
 
 _ANY_SUFFIX = re.compile(r'(\.\w{2,5}|"\])$')
+_NEXT_ROW = re.compile(r"\.(?i:png|jpe?g|bmp|tiff?)[ ,;|]+\S")
 _FILE_NAME = re.compile(r"[^#].*\.[A-Za-z]\w{1,4}")
 
 
@@ -140,6 +141,12 @@ class _Layout:
             label = None if at_label is None else cells[at_label]
             if not is_image(image) and self._is_no_sample(number, cells, image, label):
                 continue
+            if label and "." in label and _NEXT_ROW.search(label) and not self.file.spec.accept_labels:
+                raise AnnotationError(
+                    f"{self._place(number)}: the label {label[:80]!r} seems to run into the next row, "
+                    "as where "
+                    "two files were joined. Put a line break between them, or add --accept-labels."
+                )
             if label and self.unit:
                 label = exact_text(label, self._place(number), "label")
             for name in _alternatives(image) if image[0] == "[" else (image,):
@@ -177,7 +184,8 @@ class _Layout:
             has_other_suffix = _ANY_SUFFIX.search(image) is not None and not (label == "" and " " in image)
             is_name = has_other_suffix or (bool(label) and self.file.is_image_stem(image))
         else:
-            is_name = bool(image) and (bool(label) or self.file.is_image_stem(image))
+            may_be_missing = bool(label) and (self.separator != " " or any(map(str.isdigit, image)))
+            is_name = bool(image) and (may_be_missing or self.file.is_image_stem(image))
         if is_name:
             return False
         found = (self.separator or " ").join(cells)

@@ -1,6 +1,7 @@
 """Checks on labels that a format has read without complaint, and that may still be no text."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
@@ -8,13 +9,18 @@ from pathlib import Path
 from stcurate.errors import AnnotationError
 from stcurate.formats.listing import NoTextError, Traits
 from stcurate.formats.records import Record
-from stcurate.formats.suspect_labels import CLASS_NAMES, FURTHER_FIELD, suspect
+from stcurate.formats.suspect_labels import CLASS_NAMES, FIELD_AFTER, FIELD_BEFORE, NEARLY_ALL, suspect
 from stcurate.inputs.disk import Disk
 
 _ACCEPT = "If they are what the images show, add --accept-labels."
 _LEXICON = re.compile(
     r"(lexicon|classes|class_?names|label_?map|idx2\w+|char_std\w*)\.(txt|names|json)", re.IGNORECASE
 )
+# By format: its separator, and the options that leave out a field before the text and one after it.
+_WITHOUT_A_FIELD = {
+    "ICDAR outlines": (",", "--text-field 10-", "--text-field 9"),
+    "a space-separated list": (" ", "--columns 1,3-", "--columns 1,2"),
+}
 _SMALL_FILE = 5  # labels; so few may look like a field by chance
 _MANY_FILES = 8  # among more than this many small files, they are judged together
 
@@ -36,7 +42,8 @@ class Guards:
         if len(worded) < _SMALL_FILE and files > _MANY_FILES:
             self._small.append((where, worded))
         else:
-            _refuse_suspect(where, worded)
+            _refuse_suspect(where, worded, traits.what)
+        _refuse_photos(where, worded)
         self._refuse_indices(file, where, [str(record.label).strip() for record in worded])
 
     def check_small_files(self) -> None:
@@ -59,18 +66,40 @@ class Guards:
                 )
 
 
-def _refuse_suspect(where: str, records: Sequence[Record]) -> None:
+def _refuse_suspect(where: str, records: Sequence[Record], what: str = "") -> None:
+    """`what` is the format that the records were read as."""
     outlined = any(record.polygon is not None for record in records)
-    suspicion = suspect([record.label or "" for record in records], outlined=outlined)
+    labels = [(record.label or "").strip() for record in records]
+    suspicion = suspect(labels, outlined=outlined)
     if suspicion is None:
         return
-    error = NoTextError if suspicion.what == CLASS_NAMES else AnnotationError
     remedy = "Leave only the text in each label."
-    if outlined and suspicion.what == FURTHER_FIELD:
-        remedy += " In ICDAR's lines, name its field, as in --text-field 9 for the first after the corners."
+    separator, before, after = _WITHOUT_A_FIELD.get(what.partition(",")[0], ("\n", "", ""))
+    counts = {label.count(separator) for label in labels}
+    if suspicion.what == FIELD_BEFORE and 0 not in counts:
+        remedy = f"If it is just one field, {before} leaves it out."
+    elif suspicion.what == FIELD_AFTER and counts == {1}:
+        remedy = f"To leave it out, add {after}."
+    error = NoTextError if suspicion.what == CLASS_NAMES else AnnotationError
     raise error(
         f"{where}: nearly all labels {suspicion.what}: {_shown(suspicion.examples)}. {remedy} {_ACCEPT}"
     )
+
+
+def _refuse_photos(where: str, records: Sequence[Record]) -> None:
+    """Refuse the words of whole photos, listed with no outlines or with some that were not recognised."""
+    labels = defaultdict(set)
+    for record in records:
+        if record.polygon is None and record.image:
+            labels[record.image].add(record.label or "")
+    several = [record for record in records if len(labels[record.image]) > 1]
+    if several and len(several) >= NEARLY_ALL * len(records):
+        image = several[0].image
+        raise AnnotationError(
+            f"{where}: nearly every image has several labels, "
+            f"as {image} has {_shown(sorted(labels[image]))}. "
+            f"Give each word its box, in columns headed x, y, width and height. {_ACCEPT}"
+        )
 
 
 def _refuse_fractions(where: str, records: Sequence[Record]) -> None:

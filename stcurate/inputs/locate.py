@@ -118,7 +118,9 @@ class Search:
         parts = PurePath(image).parts if "\0" not in image else ()
         for cut in range(min(len(parts), 32)):
             rest = "/".join(parts[cut:]) if cut else image
-            near = (at for tier in self.tiers(has_folders="/" in rest) for at in tier if self.disk.has(at, rest))
+            near = (
+                at for tier in self.tiers(has_folders="/" in rest) for at in tier if self.disk.has(at, rest)
+            )
             folder = next(near, None) if image.endswith(rest) else None
             if folder is None:
                 continue

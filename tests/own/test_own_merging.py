@@ -3,7 +3,7 @@
 import pytest
 from label_writers import lines
 from openpyxl import load_workbook
-from support import read_manifest, read_sets
+from support import read_sets
 
 import stcurate
 from stcurate.formats.records import Annotations, Part, Record
@@ -13,7 +13,7 @@ IDENTITY = ["id", "source", "set", "split", "label", "digest", "pseudo_label", "
 
 
 def identities(out):
-    rows = read_manifest(out)
+    rows = open_build(out).manifest()
     return set(rows.loc[rows["reason"].isna(), IDENTITY].astype(str).fillna("").itertuples(index=False))
 
 
@@ -124,7 +124,7 @@ def test_labels_typed_into_an_exported_workbook(shop, read_by_a_model, tmp_path)
     next(row for row in book.active.iter_rows() if row[2].value == "unlabeled")[1].value = "TYPED"
     book.active["B2"] = "CORRECTED"
     book.save(file)
-    rows = shop.build(tmp_path / "export").set_index("id")
+    rows = shop.build(tmp_path / "export", "--set", "split.val=0").set_index("id")
     assert rows.loc["street/0.png", ["label", "split", "set"]].tolist() == ["TYPED", "train", "street"]
     assert rows.loc["street/1.png", "split"] == "unlabeled"
     assert set(rows.loc[rows["pseudo_label"].isna(), "label"]) == {"TYPED", "CORRECTED"}
