@@ -224,10 +224,10 @@ def voc(photos):
         text = f"<attribute><name>number_plate_text</name><value>{escape(w.text)}</value></attribute>"
         return f"<object><name>plate</name><bndbox>{sides}</bndbox><attributes>{text}</attributes></object>"
 
-    return {
-        f"Annotations/{s}.xml": f"<annotation><filename>{s}.png</filename>{lines(map(one, words))}</annotation>"
-        for s, words in photos.items()
-    }
+    def document(stem, words):
+        return f"<annotation><filename>{stem}.png</filename>{lines(map(one, words))}</annotation>"
+
+    return {f"Annotations/{stem}.xml": document(stem, words) for stem, words in photos.items()}
 
 
 def page(photos):
@@ -239,7 +239,8 @@ def page(photos):
 
     def document(stem, words):
         start = f'<Page imageFilename="{stem}.png" imageWidth="{WIDTH}" imageHeight="{HEIGHT}">'
-        return f'<PcGts xmlns="urn:page">{start}<TextRegion>{lines(map(line, words))}</TextRegion></Page></PcGts>'
+        region = f"<TextRegion>{lines(map(line, words))}</TextRegion>"
+        return f'<PcGts xmlns="urn:page">{start}{region}</Page></PcGts>'
 
     return {f"images/page/{stem}.xml": document(stem, words) for stem, words in photos.items()}
 
@@ -249,10 +250,10 @@ def alto(photos):
         strings = "<SP/>".join(f"<String CONTENT={quoteattr(piece)}/>" for piece in w.text.split(" "))
         return f'<TextLine HPOS="{w.x}" VPOS="{w.y}" WIDTH="{w.w}" HEIGHT="{w.h}">{strings}</TextLine>'
 
-    return {
-        f"images/{stem}.xml": f'<alto xmlns="urn:alto"><Layout><Page>{lines(map(line, words))}</Page></Layout></alto>'
-        for stem, words in photos.items()
-    }
+    def document(words):
+        return f'<alto xmlns="urn:alto"><Layout><Page>{lines(map(line, words))}</Page></Layout></alto>'
+
+    return {f"images/{stem}.xml": document(words) for stem, words in photos.items()}
 
 
 def tagset(photos):

@@ -45,7 +45,7 @@ _BOX_COLUMNS = {
     "cx cy w h": "cxcywh",
     "xcenter ycenter width height": "cxcywh",
 }
-_NUMBER = re.compile(rf"{NOT_TEXT}?\s*-?(?:0|[1-9]\d*)(?:\.\d*)?\s*")
+_NUMBER = re.compile(rf"{NOT_TEXT}?\s*-?(?:0|[1-9]\d*)(?:[.,]\d*)?\s*")
 
 
 class Columns(NamedTuple):
@@ -207,9 +207,10 @@ def read_extras(record: Record, cells: Sequence[object], columns: Columns, where
     if columns.group is not None:
         record.group = _text(cells[columns.group]) or None
     if columns.outline:
-        record.polygon = numbers_in(
-            " ".join(_text(cells[at]) for at in columns.outline).replace("'", ""), where
-        )
+        values = [_text(cells[at]) for at in columns.outline]
+        if len(values) > 1:  # each cell is one number, so a comma in it is a decimal point
+            values = [value.replace(",", ".") for value in values]
+        record.polygon = numbers_in(" ".join(values).replace("'", ""), where)
     cell = "" if columns.split is None else _text(cells[columns.split])
     if not cell:
         return None

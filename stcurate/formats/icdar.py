@@ -19,10 +19,10 @@ from stcurate.formats.records import Record
 from stcurate.formats.suspect_labels import is_number_with_commas
 
 _NUMBER = r"-?(?:0|[1-9]\d*+)(?:\.\d*+)?"
-_FIRST_SEPARATOR = re.compile(rf"\s*+{_NUMBER}(?: *+([,;\t])|( ))")
+_FIRST_SEPARATOR = re.compile(rf'\s*+"?{_NUMBER}"?(?: *+([,;\t])|( ))')
 _NUMBER_FIELDS = {
-    ",": re.compile(rf" *+({_NUMBER}) *+(?:[,\t]|$)"),
-    ";": re.compile(rf" *+({_NUMBER}) *+(?:;|$)"),
+    ",": re.compile(rf' *+"?({_NUMBER})"? *+(?:[,\t]|$)'),
+    ";": re.compile(rf' *+"?({_NUMBER})"? *+(?:;|$)'),
     "\t": re.compile(rf" *+({_NUMBER}) *+(?:\t|$)"),
     " ": re.compile(rf" *+({_NUMBER})(?:\s++|$)"),
 }
@@ -34,7 +34,8 @@ _KNOWN_SCRIPT = re.compile(
 _ANY_SCRIPT = re.compile(r"([A-Z][a-z]+|null),")
 _FLAG = re.compile(r'([01]),"(.*)"\s*')
 _CLASS_FIELD = re.compile(r"\d{1,2}, ?[^\d\s]")
-_HEADER = re.compile(r"(?i)x_?[01][,;\t ]+y_?[01][,;\t ]")
+# A header, a comment, and the empty or title rows that a spreadsheet pads with separators.
+_NO_WORD = re.compile(r"(?i)x_?[01][,;\t ]+y_?[01][,;\t ]|# |sep=.$|[^\d,;]*+[,;]{4,}$")
 _NEXT_LINE = re.compile(r"(?:(?<!\d)\d++[,; ]){8}")
 _CTW_MARK = "####"  # CTW1500 has it between a polygon and its text
 
@@ -43,6 +44,7 @@ _BOX, _QUAD, _HEXAGON = 4, 8, 12  # numbers in an outline
 _MIN_FILL = 0.6
 _RECTANGLE_FILL = 0.85
 _MAX_GROWTH = 1.3  # of a rectangle's area, by further points that may still be its corners
+_LINES_TO_TELL = 5
 _CHECKED_OUTLINES = 200
 _SHAPE = "A line is x1,y1,x2,y2,x3,y3,x4,y4,label."
 
@@ -87,12 +89,12 @@ def _parse(file: Path, number: int, text: str) -> _Line:
 
 
 def _fits(file: LabelFile) -> bool:
-    return any(len(_parse(file.path, *line).values) >= _BOX for line in file.head[:3])
+    return any(len(_parse(file.path, *line).values) >= _BOX for line in file.head[:_LINES_TO_TELL])
 
 
 def _read(files: Sequence[LabelFile]) -> Sidecars:
     by_file = [
-        [_parse(file.path, *line) for line in file.lines() if not _HEADER.match(line[1])] for file in files
+        [_parse(file.path, *line) for line in file.lines() if not _NO_WORD.match(line[1])] for file in files
     ]
     lines = [line for own in by_file for line in own]
     spec = files[0].spec

@@ -101,12 +101,9 @@ def _entries(file: LabelFile) -> Objects:
     return ((number, entry(raw, object, file.path, number, OWN)) for number, raw in enumerate(entries, 1))
 
 
-def is_json_lines(file: LabelFile) -> bool:
-    return bool(file.head) and re.match(r'\s*\{\s*".*\S', file.head[0][1]) is not None
-
-
 def _fits_lines(file: LabelFile) -> bool:
-    return is_json_lines(file) and names_images(file, next(_lines(file))[1])
+    has_objects = any(re.match(r'\s*\{\s*".*\S', line) for _, line in file.head[:2])
+    return has_objects and names_images(file, next(_lines(file))[1])
 
 
 def _fits_array(file: LabelFile) -> bool:

@@ -26,7 +26,7 @@ def svt(corpus, tmp_path):
 
 @pytest.fixture
 def read_by_a_model(shop, tmp_path, monkeypatch):
-    """A build of 30 model-labelled crops and 2 unlabeled ones. The detector is replaced, as it needs weights."""
+    """A build of 30 model-labelled crops and 2 unlabeled ones. The detector is replaced."""
     shop.images(*(f"street/{n}.png" for n in range(32)))
 
     def detect(*_):

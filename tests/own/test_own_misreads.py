@@ -1,4 +1,4 @@
-"""Inputs that look like a simpler format than they are. Each is read right, or stops with advice that works."""
+"""Inputs that look simpler than they are. Each is read right, or stops with advice that works."""
 
 import json
 import re
@@ -88,6 +88,7 @@ def kept(rows):
         ("gt.txt", listed("{n} my {word}"), [f"my {word}" for word in WORDS]),
         ("gt.txt", listed("{n}.png\t\t{word}"), WORDS),
         ("gt_0.txt", "x1,y1,x2,y2,x3,y3,x4,y4,text\n" + outlines("{quad},####{word}"), WORDS),
+        ("gt_0.txt", 'My words,,,,\n"10","5","120","5","120","35","10","35","A,B"\n,,,,,,,,', ["A,B"]),
         ("gt.ann", listed("{n}.png {word}"), WORDS),
         (
             "m.jsonl",
@@ -161,7 +162,7 @@ def test_a_dialect_is_read_right(photos, file, content, expected):
     ids=lambda value: value[:24] if isinstance(value, str) else "",
 )
 def test_each_piece_of_advice_works(photos, file, content, cause, results):
-    """`results` has the labels for each option that the message offers; None for one that suits other data."""
+    """`results` has the labels for each option in the message; None for one that suits other data."""
     photos.put(file, content)
     message = photos.build(code=2)
     assert re.search(cause, message), message
@@ -238,6 +239,12 @@ def test_a_file_with_no_usable_text_is_refused_by_name(photos, file, content, ca
 )
 def test_real_labels_that_share_a_form_pass(labels):
     assert suspect(labels, outlined=True) is None
+
+
+def test_decimal_commas_in_the_columns_of_a_box(photos):
+    photos.put("gt.csv", "image;x;y;w;h;text\n0.png;10,5;5;90;30;A")
+    [record] = photos.parts()[0].annotations.records
+    assert record.polygon[:4] == [10.5, 5, 100.5, 5]
 
 
 def test_numbers_beside_their_lexicon(photos):

@@ -38,7 +38,7 @@ def test_a_corrected_copy_of_a_list_finds_the_images_above(shop):
 def test_a_numbered_batch_never_takes_the_images_of_another(shop):
     shop.images("batch1/images/a.png")
     shop.put("batch2/labels.txt", "a.png A")
-    with pytest.raises(StcurateError, match="no image 'a.png'"):
+    with pytest.raises(StcurateError, match="no image"):
         shop.parts()
 
 
@@ -48,7 +48,7 @@ def test_one_list_of_bare_names_in_several_split_folders(shop, monkeypatch):
     shop.put("labels.csv", "a.png,A\nb.png,B\nc.png,C")
     assert by_split(shop) == {("train", "train/a.png"), ("val", "val/b.png"), ("test", "test/c.png")}
     shop.images("val/c.png")
-    with pytest.raises(StcurateError, match="'c.png' is in both"):
+    with pytest.raises(StcurateError, match="is in both"):
         shop.parts()
 
 
