@@ -119,7 +119,7 @@ def training(root, **changes):
             first, expected = logged_losses(run)[0], logged_losses(reference)[0]
             require(
                 abs(first / expected - 1) <= HALF_LOSS_GAP,
-                f"{precision}: loss {first:.3f}, not {expected:.3f}",
+                f"{precision}: loss {first:.3f} beside {expected:.3f}",
             )
 
 

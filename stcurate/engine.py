@@ -1,6 +1,7 @@
 """Where shards run. A step hands an engine a function and its tasks, and never knows which engine."""
 
 import gc
+import multiprocessing
 import os
 import signal
 import threading
@@ -11,6 +12,7 @@ from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
+from multiprocessing.util import Finalize
 from typing import Any, Protocol, TypeVar
 
 import loky
@@ -24,6 +26,7 @@ Pending = TypeVar("Pending")
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
 TASKS_PER_WORKER = 4  # in flight at once, so that no worker waits for this process
 _IDLE_SECONDS = 300  # after which an unused worker exits
+_BEFORE_QUEUES_CLOSE = 30  # an exit priority above those of multiprocessing's and loky's queues
 _PRELOADED = ("cv2", "lmdb", "stcurate.images")  # nearly every task needs these
 
 
@@ -55,6 +58,9 @@ class LocalEngine:
     def __init__(self, workers: int | None) -> None:
         self.workers = workers or loky.cpu_count()
         self.pool: Any = loky.get_reusable_executor(self.workers, timeout=_IDLE_SECONDS, **pool_options())
+        if multiprocessing.parent_process():
+            # A child of multiprocessing waits for its own children before it runs loky's exit handler.
+            Finalize(self.pool, self.pool.shutdown, exitpriority=_BEFORE_QUEUES_CLOSE)
         self.pool.submit(int)  # starts the workers, which load their libraries while labels are parsed
 
     def map(
