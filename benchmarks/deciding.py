@@ -64,6 +64,7 @@ def main():
         )
         with editing(edits) as earlier:
             earlier.update((name, Edit(name, "drop")) for name in ids[1::10][: args.earlier])
+        del ids, confidences, suspects  # or the garbage collector would walk them while the viewer works
         with stcurate.view(args.build, predictions=predictions, edits=edits) as seen, chromium() as page:
             page.get(seen.url)
             page.execute_script(STOPWATCH)

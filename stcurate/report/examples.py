@@ -22,7 +22,7 @@ Rows = NDArray[np.intp]
 
 _STRIP = 8  # samples in a row of a gallery
 _STRIPS = 24  # of kept samples
-_PAIRS = {"leak": 12, "near_copy": 8, "duplicate": 4, "label_conflict": 4}
+_PAIRS = {"leak": 12, "near_copy": 8, "duplicate": 4}
 _CONFLICTS = 8
 _PHOTOS = 4  # decoded to show words that were never cut; but each reason gets one
 _NEARBY = 32  # rows around a chosen one, among which the photo with most words is sought

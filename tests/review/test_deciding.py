@@ -6,8 +6,12 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from selenium.webdriver import Keys
 from selenium.webdriver.common.by import By
 
@@ -15,8 +19,10 @@ import stcurate
 from review.browsing import address, click, fetch, picture, press, wait
 from review.data import samples, texts, word, write_lmdb
 from stcurate.formats.predictions import Prediction, write_predictions
+from stcurate.review.view.decisions import Decisions, state_of
 from stcurate.store import manifest
 from stcurate.store.edits import read_edits
+from stcurate.store.sample_table import Sample
 
 COUNT = 130  # suspects: more than a page
 
@@ -252,3 +258,25 @@ def test_wrong_files_are_refused_before_the_viewer_starts(cli, meters, tmp_path,
     assert "build --from" in cli("view", folder, "--edits", edits, code=2).err
     assert "names no sample" in cli("view", folder, "--predictions", meters / "read.jsonl", code=2).err
     assert "not an edits file" in cli("view", meters / "build", "--edits", meters / "meters.txt", code=2).err
+
+
+TEXTS = st.text("a '=\"\t#出", min_size=1, max_size=4)
+SAMPLES = st.fixed_dictionaries(
+    {"label": st.none() | TEXTS, "prediction": st.none() | TEXTS, "reason": st.sampled_from([None, "leak"])}
+)
+CHOICES = st.sampled_from(["accept", "correct", "drop", "keep", "clear"])
+
+
+@settings(max_examples=30)
+@given(SAMPLES, st.lists(st.tuples(CHOICES, TEXTS.filter(str.strip)), max_size=4))
+def test_any_decisions_are_read_back_as_made_and_can_be_undone(fields, choices):
+    sample = Sample(row=0, id="signs/1.png", split="train", set="signs", index=1, **fields)
+    with TemporaryDirectory() as scratch:
+        decisions, earlier = Decisions(file := Path(scratch, "edits.tsv")), []
+        for choice, text in choices:
+            earlier.append(dict(decisions.current()))
+            decisions.decide(choice, [(sample, state_of(sample, earlier[-1].get(sample.id)))], text)
+            assert read_edits(file) == decisions.current()
+        for number in reversed(range(len(choices))):
+            decisions.undo(number)
+            assert read_edits(file) == earlier[number]

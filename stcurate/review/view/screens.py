@@ -114,7 +114,7 @@ class Screen:
             size=self.browser.photo_size(sample),
             points=_svg_points,
             neighbours=[self.tile(other) for other in self.browser.neighbours(sample)],
-            copies=[self.tile(other) for other in self.browser.copies(sample)],
+            copies=[self.tile(other) for other in self.browser.copies(sample) if other.id != sample.match],
             ahead=[*ahead, *filter(None, map(self.browser.partner, ahead))],
         )
 
