@@ -11,8 +11,8 @@ from stcurate.errors import StcurateError
 from stcurate.formats.predictions import Prediction, refuse_other_file, write_predictions
 from stcurate.inference.loading import load
 from stcurate.inference.model import Model
-from stcurate.store import files
 from stcurate.store.builds import Build, open_build
+from stcurate.store.files import refuse_url
 from stcurate.store.folder import natural
 from stcurate.store.lmdbs import DATA_FILE
 from stcurate.store.sets import StoredSet, find_sets, is_own_build, walk
@@ -69,7 +69,7 @@ def predict(
 ) -> list[Prediction]:
     """Read images, folders of them, LMDBs or builds. `out` receives the predictions in `eval`'s format."""
     if out is not None:
-        files.refuse_url(out)
+        refuse_url(out)
         refuse_other_file(Path(out))
     flat = [each for path in paths for each in ([path] if isinstance(path, Build | str | PathLike) else path)]
     groups = find_images(flat, where)
