@@ -60,11 +60,30 @@ class FineTuning(Supervised):
 
     def is_better(self, scores: Scores, best: About) -> bool:
         """Go by character errors, since few long lines are wholly right. The latest wins a tie."""
-        if self.start and scores.accuracy < (self.start.accuracy or 0):
+        if self._is_worse_than_start(scores):
             return False
         if best.character_errors is None or scores.character_errors is None:
             return True
         return (scores.character_errors, -scores.accuracy) <= (best.character_errors, -(best.accuracy or 0))
+
+    def is_better_blend(self, scores: Scores, best: About, best_loss: float, characters: int) -> bool:
+        """Tell whether a blend beats the best checkpoint, on validation labels of so many characters.
+
+        On a small validation set the two counts of errors often differ by chance. The loss then decides.
+        """
+        if self._is_worse_than_start(scores):
+            return False
+        errors = characters * (scores.character_errors or 0)
+        best_errors = characters * (best.character_errors or 0)
+        if abs(errors - best_errors) > math.sqrt(errors + best_errors):
+            return errors < best_errors
+        return scores.loss < best_loss
+
+    def _is_worse_than_start(self, scores: Scores) -> bool:
+        if self.start is None:
+            return False
+        more_errors = (scores.character_errors or 0) > (self.start.character_errors or 0)
+        return more_errors or scores.accuracy < (self.start.accuracy or 0)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         *body, class_weights, class_biases = self.model.parameters()

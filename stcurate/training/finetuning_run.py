@@ -5,7 +5,9 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import torch
 from msgspec.structs import replace
+from torch import Tensor
 
 from stcurate import progress
 from stcurate.errors import StcurateError
@@ -13,7 +15,7 @@ from stcurate.networks import strips
 from stcurate.networks.hardware import Hardware
 from stcurate.networks.weights import find_model
 from stcurate.store import files
-from stcurate.training import checkpoints, distributed, loop
+from stcurate.training import checkpoints, distributed, loop, metrics
 from stcurate.training.alphabet import fits_ctc
 from stcurate.training.batches import Batch
 from stcurate.training.checkpoints import BEST, About
@@ -32,6 +34,7 @@ MIN_STEPS, MAX_STEPS = 500, 20_000  # unless the settings give steps or epochs; 
 VALIDATIONS = 3  # more would cost time, and let a lucky early checkpoint win on a small validation set
 VALIDATION_COLUMNS_A_MINUTE = 100_000
 MAX_VALIDATION_COLUMNS = 1_000_000  # about 6,000 words, or 1,500 lines
+TUNED_SHARE = 0.6  # of the blend of a stage's last weights and its first
 SAVE_SECONDS = 0.5  # allowed for writing a stage's checkpoints
 
 
@@ -131,13 +134,40 @@ class FineTuningRun:
         start = replace(
             self.about, stage=name, accuracy=previous.accuracy, character_errors=previous.character_errors
         )
-        learner = make_learner(FineTuning(model, settings, start, teacher), self.labelled, settings, self.on)
+        first_weights = [parameter.detach().clone() for parameter in model.parameters()]
+        method = FineTuning(model, settings, start, teacher)
+        learner = make_learner(method, self.labelled, settings, self.on)
         sources = [self.labelled]
         if teacher:
             sources.append(StripBatches(self.data.unlabeled, settings, plain_view=True))
-        budget = time_budget(deadline, stages_left, self.validation_seconds + SAVE_SECONDS)
+        validation_seconds = self.validation_seconds + SAVE_SECONDS
+        before_blending = None if deadline is None else deadline - stages_left * validation_seconds
+        budget = time_budget(before_blending, stages_left, validation_seconds)
         last = loop.fit(learner, sources, self.val, settings.steps, folder, start, budget, VALIDATIONS)
-        return Stage.ended(last, folder)
+        return Stage.ended(self._try_blend(learner, method, first_weights, last, folder), folder)
+
+    @torch.no_grad()
+    def _try_blend(
+        self, learner: Learner, method: FineTuning, first_weights: list[Tensor], last: About, folder: Path
+    ) -> About:
+        """Move the last weights part of the way back to the first, and keep them if that is better.
+
+        A model that has learnt a small set by heart has forgotten some of what it could read before.
+        """
+        for parameter, first in zip(method.model.parameters(), first_weights, strict=True):
+            parameter.lerp_(first.to(parameter.device), 1 - TUNED_SHARE)
+        scores = learner.validate(self.val)
+        progress.say(f"{last.stage}: blended with its starting weights, validation {scores}")
+        losses = [row.val_loss for row in metrics.read(folder, last.step) if row.val_loss is not None]
+        counted = torch.tensor(sum(len(label) for batch in self.val for label in batch.labels))
+        characters = int(distributed.global_sum(counted.to(self.on.device)))
+        if not method.is_better_blend(scores, last, min(losses, default=math.inf), characters):
+            return last
+        blend = replace(last, accuracy=scores.accuracy, character_errors=scores.character_errors)
+        if distributed.rank() == 0:
+            checkpoints.write(folder / BEST, method.model.state_dict(prefix="model."), blend)
+        distributed.barrier()
+        return blend
 
 
 def _reporting(batches: Iterable[Batch], advance: progress.Advance) -> Iterator[Batch]:

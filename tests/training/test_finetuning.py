@@ -10,6 +10,7 @@ import torch
 from detection.conftest import models  # noqa: F401
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from training.lmdbs import drawn, random_strings, tiny, write
 from training.own_samples import plates, write_lmdb
 
@@ -141,7 +142,7 @@ def test_a_detector_is_not_taken_for_the_recogniser(models):  # noqa: F811
         ppocr_weights.read(models["det"])
 
 
-def test_fewer_character_errors_do_not_excuse_fewer_right_words(models):  # noqa: F811
+def test_which_checkpoint_is_kept(models):  # noqa: F811
     settings = config.load("finetune")
     fields = {"stcurate": "", "preset": None, "plan": settings, "characters": "a", "data": "", "digest": ""}
     start = checkpoints.About(**fields, accuracy=0.8, character_errors=0.1)
@@ -150,6 +151,13 @@ def test_fewer_character_errors_do_not_excuse_fewer_right_words(models):  # noqa
     )
     verdicts = [method.is_better(Scores(a, 0, e), start) for a, e in [(0.8, 0.05), (0.7, 0.05), (0.9, 0.2)]]
     assert verdicts == [True, False, False]
+
+    best = replace(start, accuracy=0.9, character_errors=0.03)
+    blend = Scores(0.85, 0.5, 0.04)
+    assert method.is_better_blend(blend, best, best_loss=0.6, characters=200)  # 8 errors against 6
+    assert not method.is_better_blend(blend, best, best_loss=0.4, characters=200)
+    assert not method.is_better_blend(blend, best, best_loss=0.6, characters=20_000)
+    assert not method.is_better_blend(blend._replace(accuracy=0.7), best, best_loss=0.6, characters=200)
 
 
 def test_a_step_that_changes_nothing_leaves_the_centred_biases_in_place(models, mixed_widths):  # noqa: F811
