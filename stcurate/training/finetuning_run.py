@@ -29,7 +29,7 @@ from stcurate.training.stages import Stage, time_budget
 from stcurate.training.strip_batches import StripBatches, validation_batches
 
 EPOCHS = 10  # of a run that is given neither steps nor minutes
-MAX_EPOCHS = 60  # of a run with minutes; after so many there is nothing left to learn
+MAX_EPOCHS = 20  # of a run with minutes; more would only learn a small set by heart
 MIN_STEPS, MAX_STEPS = 500, 20_000  # unless the settings give steps or epochs; minutes lift the upper one
 VALIDATIONS = 3  # more would cost time, and let a lucky early checkpoint win on a small validation set
 VALIDATION_COLUMNS_A_MINUTE = 100_000
