@@ -39,7 +39,7 @@ def built(folder, name, **options):
 def one_seed(samples, seed):
     seen, unseen = split_families(samples, UNSEEN_SHARE, seed)
     write_lmdb(Path("test"), unseen)
-    figures = {}
+    figures = {"untuned: unseen": stcurate.eval("pretrained", "test", protocol="exact").total.accuracy}
 
     shuffled, held_out = Random(seed).sample(seen, len(seen)), round(VALIDATION_SHARE * len(seen))
     write_lmdb(Path("random/val/meters"), shuffled[:held_out])
