@@ -180,7 +180,7 @@ def _cuda_device(number: str) -> torch.device:
     """Take the numbered GPU, or else that of this process under torchrun, or else the first that works."""
     count = _cuda_count()
     first_usable = next(filter(_has_kernels, range(count)), 0)
-    index = int(number or os.environ.get("LOCAL_RANK", first_usable))
+    index = int(number or os.environ.get("LOCAL_RANK") or first_usable)
     if index >= count:
         raise StcurateError(
             f"No device cuda:{index}: torch {torch.__version__} sees {count}. Use --device cpu."

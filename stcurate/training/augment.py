@@ -210,14 +210,14 @@ def _near_square_windows(sizes: Floats, draws: Draws) -> tuple[Floats, Floats]:
 def _grey(images: Tensor) -> Tensor:
     if images.shape[1] == 1:
         return images
-    red, green, blue = images.split(1, 1)
+    red, green, blue = images.chunk(3, 1)
     return 0.299 * red + 0.587 * green + 0.114 * blue
 
 
 def _shift_hue(images: Tensor, turns: Tensor) -> Tensor:
     if images.shape[1] == 1:
         return images
-    red, green, blue = images.split(1, 1)
+    red, green, blue = images.chunk(3, 1)
     value = images.amax(1, keepdim=True)
     chroma = (value - images.amin(1, keepdim=True)).clamp(min=1e-6)
     # The hue in sixths of a turn, and the way back from it, as HSV defines them.

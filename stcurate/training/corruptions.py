@@ -94,7 +94,7 @@ def _jpeg(x: Tensor, level: Tensor, draws: Draws) -> Tensor:
     waves = (math.pi * index[:, None] * (index + 0.5) / _JPEG_BLOCK).cos()
     transform = functional.normalize(waves)
     padded = functional.pad(x, (0, -columns % _JPEG_BLOCK, 0, -rows % _JPEG_BLOCK), "replicate")
-    blocks = padded.unflatten(3, (-1, _JPEG_BLOCK)).unflatten(2, (-1, _JPEG_BLOCK)).transpose(3, 4)
+    blocks = padded.unfold(2, _JPEG_BLOCK, _JPEG_BLOCK).unfold(3, _JPEG_BLOCK, _JPEG_BLOCK)
     quality = 30 - 5 * level[..., None, None]
     steps = (12 + 6 * (index[:, None] + index)) / 255 * 50 / quality
     rounded = (transform @ blocks @ transform.T / steps).round() * steps

@@ -39,10 +39,9 @@ def pixel_centres(rows: int, columns: int, device: torch.device) -> tuple[Tensor
 def sampled(images: Tensor, across: Tensor, down: Tensor) -> Tensor:
     """Read images at places, shaped batch × 1 × rows × columns. Edge pixels extend outward."""
     rows, columns = images.shape[2:]
-    places = torch.broadcast_tensors(
-        across.clamp(1 / columns - 1, 1 - 1 / columns), down.clamp(1 / rows - 1, 1 - 1 / rows)
-    )
-    grid = torch.stack(places, -1).expand(len(images), 1, -1, -1, 2)[:, 0]
+    across, down = across.clamp(1 / columns - 1, 1 - 1 / columns), down.clamp(1 / rows - 1, 1 - 1 / rows)
+    shape = len(images), 1, down.shape[-2], across.shape[-1]
+    grid = torch.stack([across.expand(shape), down.expand(shape)], -1)[:, 0]
     if images.is_mps:  # it has neither bicubic sampling nor border padding in every torch
         return functional.grid_sample(images, grid, align_corners=False)
     return functional.grid_sample(images, grid, "bicubic", "border", align_corners=False)
