@@ -18,7 +18,7 @@ def _fits(file: LabelFile) -> bool:
     if name.endswith(".gt.txt") or (name.startswith("gt_") and not lines):
         return True
     is_a_list = any(names_an_image(line) and len(line.replace(",", " ").split()) > 1 for line in lines)
-    return file.is_image_stem(file.image_stem) and not is_a_list
+    return not is_a_list and file.is_image_stem(file.image_stem)
 
 
 def _read(files: Sequence[LabelFile]) -> Sidecars:

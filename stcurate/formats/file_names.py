@@ -1,5 +1,6 @@
 """Labels in the names of the images, as TextRecognitionDataGenerator and many sets of plates have them."""
 
+import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -18,7 +19,7 @@ def read_file_names(images: Iterable[str], pattern: str) -> Iterator[Record]:
     for image in images:
         name = image.rpartition("/")[2]
         try:
-            subjects = [image] if "/" in pattern else [name.rpartition(".")[0], name]
+            subjects = [image] if "/" in pattern else [_stem(image), name]
             found = next(
                 filter(None, (compiled.search(one, timeout=_MATCH_SECONDS) for one in subjects)), None
             )
@@ -43,14 +44,18 @@ def _compile(pattern: str) -> regex.Pattern[str]:
     return compiled
 
 
+def usual_pattern(images: Sequence[str]) -> str:
+    """Return the pattern that leaves out a generator's running numbers, if all names have them."""
+    fitting = (one for one in _USUAL_PATTERNS if all(re.search(one, _stem(image)) for image in images))
+    return next(fitting, "") if images else ""
+
+
 def suggest_options(images: Sequence[str]) -> str:
     """Return the options that would read these images' names, and the label that they give the first."""
-    stems = [image.rpartition("/")[2].rpartition(".")[0] for image in images]
-    for pattern in _USUAL_PATTERNS:
-        found = [regex.search(pattern, stem) for stem in stems]
-        if all(found) and found[0]:
-            return (
-                f"--format filenames --pattern {shlex.quote(pattern)}, "
-                f"which labels {images[0]} {found[0][1]!r}"
-            )
-    return f"--format filenames, which labels {images[0]} {stems[0]!r}"
+    pattern = usual_pattern(images)
+    options = f"--format filenames --pattern {shlex.quote(pattern)}" if pattern else "--format filenames"
+    return f"{options}, which labels {images[0]} {next(read_file_names(images, pattern)).label!r}"
+
+
+def _stem(image: str) -> str:
+    return image.rpartition("/")[2].rpartition(".")[0]

@@ -26,6 +26,7 @@ _NUMBER_FIELDS = {
     "\t": re.compile(rf" *+({_NUMBER}) *+(?:\t|$)"),
     " ": re.compile(rf" *+({_NUMBER})(?:\s++|$)"),
 }
+_USUAL_LINE = re.compile(rf'(?:{_NUMBER},){{8}}[^\d\s"-]')
 _LAST_CORNER = re.compile(rf" *+({_NUMBER}) ++")  # some files have a space before the text
 _IN_QUOTES = re.compile(r'\s*".*"\s*')
 _KNOWN_SCRIPT = re.compile(
@@ -56,25 +57,28 @@ class _Line:
     text: str
     separator: str
     values: list[float]  # of the fields at its start that are numbers
-    ends: list[int]  # where the field after each of those starts
+    ends: dict[int, int]  # by a count of those fields, where the next one starts
     size: int = 0  # how many of them are its outline
     label: str = ""
     illegible: bool = False
 
     @property
     def only_numbers(self) -> bool:
-        return bool(self.ends) and not self.after(len(self.ends)).strip()
+        return bool(self.values) and not self.after(len(self.values)).strip()
 
     def after(self, count: int) -> str:
-        return self.text[self.ends[count - 1] :]
+        return self.text[self.ends[count] :]
 
     def error(self, cause: str, remedy: str) -> AnnotationError:
         return AnnotationError(f"{self.file}:{self.number}: {cause}: {self.text[:120]!r}. {remedy}")
 
 
 def _parse(file: Path, number: int, text: str) -> _Line:
+    if _USUAL_LINE.match(text):  # at a fifth of the cost
+        *corners, label = text.split(",", _QUAD)
+        return _Line(file, number, text, ",", list(map(float, corners)), {_QUAD: len(text) - len(label)})
     first = _FIRST_SEPARATOR.match(text)
-    line = _Line(file, number, text, first[1] or first[2] if first else ",", [], [])
+    line = _Line(file, number, text, first[1] or first[2] if first else ",", [], {})
     field, at = _NUMBER_FIELDS[line.separator], 0
     while at < len(text):
         found = field.match(text, at)
@@ -84,7 +88,7 @@ def _parse(file: Path, number: int, text: str) -> _Line:
             break
         at = found.end()
         line.values.append(float(found[1]))
-        line.ends.append(at)
+        line.ends[len(line.values)] = at
     return line
 
 
@@ -153,7 +157,7 @@ def _refuse_numbers_alone(lines: Sequence[_Line]) -> None:
     ):
         raise no_text(where, "YOLO labels, which are classes and boxes")
     has_labels = (
-        len(line.values) % 2 or is_number_with_commas(line.after(min(len(line.ends), _QUAD)))
+        len(line.values) % 2 or is_number_with_commas(line.after(min(len(line.values), _QUAD)))
         for line in lines
     )
     if not any(has_labels) or all(line.separator == " " and len(line.values) < _QUAD for line in lines):
@@ -177,7 +181,7 @@ def _cut_outlines(lines: Sequence[_Line]) -> str:
         line.label = line.after(line.size)
         if line.label.startswith(_CTW_MARK) and (line.size > _QUAD or line.label.strip("#")):
             line.label = line.label.removeprefix(_CTW_MARK)
-        if _NEXT_LINE.search(line.label):
+        if len(line.label) > 2 * _QUAD and _NEXT_LINE.search(line.label):
             raise line.error("its text runs into another outline", "Put a line break between them.")
     worded = [line for line in lines if not line.only_numbers]
     if worded and all(line.separator == " " and len(line.values) > line.size for line in worded):

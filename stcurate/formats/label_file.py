@@ -4,7 +4,7 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -39,6 +39,7 @@ UNREADABLE_SUFFIXES = {
     ".hocr",
 }
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+TEXT_SUFFIXES = {".txt", ".tsv", ".csv", ".tab", ".lst", ".list", ".gt", ".lab", *_JSON_SUFFIXES}
 
 
 @dataclass
@@ -60,7 +61,9 @@ class LabelFile:
             return "other"
         if suffix in _JSON_SUFFIXES and self._is_one_document():
             return "json"
-        return _KINDS.get(suffix, "text")
+        if suffix in _KINDS:
+            return _KINDS[suffix]
+        return "text" if suffix in TEXT_SUFFIXES or not self._is_binary() else "other"
 
     @cached_property
     def image_stem(self) -> str:
@@ -75,6 +78,11 @@ class LabelFile:
             cause = f"zero bytes, so not text in {self.spec.encoding}"
             raise AnnotationError(f"{self.path}:{head[0][0]}: {cause}. {OWN.if_undecodable}")
         return head
+
+    @cached_property
+    def has_quotes(self) -> bool:
+        with self.path.open("rb") as stream:
+            return any(b'"' in block for block in iter(partial(stream.read, 1 << 20), b""))
 
     def lines(self) -> Iterator[tuple[int, str]]:
         return iter(self.head) if len(self.head) < HEAD_LINES else numbered_lines(self.path, self.origin)
@@ -105,6 +113,13 @@ class LabelFile:
         """Forget the parsed document. A folder's files would not all fit in memory."""
         vars(self).pop("json", None)
         vars(self).pop("xml", None)
+
+    def _is_binary(self) -> bool:
+        with self.path.open(encoding=self.spec.encoding, errors="replace") as stream:
+            try:
+                return "\0" in stream.read(4096)
+            except UnicodeError:  # UTF-16 with no byte order mark
+                return True
 
     def _is_one_document(self) -> bool:
         """Tell one JSON document, whose only line may be very long, from JSON Lines."""

@@ -104,7 +104,7 @@ def _is_quoted(file: LabelFile, separator: str, samples: Sequence[str]) -> bool:
         return file.spec.format == "quoted"
     if any(re.search(f'{_SUFFIX}"', line) for line in samples):
         return True
-    if not any('"' in line for _, line in file.lines()):
+    if not file.has_quotes:
         return False
     if separator in ",;":
         return True

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
-from stcurate.formats.label_file import UNREADABLE_SUFFIXES
+from stcurate.formats.label_file import TEXT_SUFFIXES, UNREADABLE_SUFFIXES
 from stcurate.formats.listing import is_image
 from stcurate.formats.separated import names_an_image
 from stcurate.store.folder import natural
@@ -16,10 +16,7 @@ from stcurate.store.splits import dataset_name, path_text, stated_split
 ARCHIVES = {".zip", ".tar", ".gz", ".tgz", ".7z", ".rar", ".bz2", ".xz"}
 OTHER_IMAGES = {".heic", ".heif", ".avif", ".jxl", ".jp2", ".svg", ".pdf"}
 
-_LABEL_SUFFIXES = UNREADABLE_SUFFIXES | {
-    *(".txt", ".tsv", ".csv", ".tab", ".lst", ".list", ".gt", ".lab"),
-    *(".json", ".jsonl", ".ndjson", ".xml", ".xlsx", ".parquet"),
-}
+_LABEL_SUFFIXES = TEXT_SUFFIXES | UNREADABLE_SUFFIXES | {".xml", ".xlsx", ".parquet"}
 _NEVER_LABELS = (
     ARCHIVES
     | OTHER_IMAGES

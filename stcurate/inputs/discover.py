@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from stcurate.errors import AnnotationError, MissingDataError, StcurateError
 from stcurate.formats import crop_texts, icdar, known
-from stcurate.formats.file_names import read_file_names
+from stcurate.formats.file_names import read_file_names, suggest_options, usual_pattern
 from stcurate.formats.label_file import LabelFile
 from stcurate.formats.listing import ListFormat, Listing, NoTextError, SidecarFormat, Traits, is_image
 from stcurate.formats.lmdb_records import read_lmdb
@@ -103,7 +103,7 @@ class Discovery:
         if self.spec.format == "filenames":
             self._read_split_lists(label_files)
         elif self.spec.format in known.WITHOUT_LABEL_FILES:
-            self.passed += label_files
+            self.unknown += map(self._open, label_files)
         else:
             self._read_label_files(label_files)
             if not self.found and self.spec.split != "unlabeled":
@@ -125,9 +125,9 @@ class Discovery:
             packed = any(file.suffix.lower() in ARCHIVES for file in files.others)
             remedy = "Unpack its archives." if packed else "Is it the right folder?"
             raise MissingDataError(f"{self.path}: no labels and no images. {remedy}")
-        self._note(
-            "label files in no known format, which were not read", (file.path for file in self.unknown)
-        )
+        is_any = self.spec.format in known.ANY_FORMAT
+        why = "in no known format" if is_any else f"not in the format '{self.spec.format}'"
+        self._note(f"label files {why}, which were not read", (file.path for file in self.unknown))
         self._note("label files with no text in them, which were not read", self.textless)
         self._note("label files that were not read, as they add nothing to the others", self.passed)
         self._note("builds and exports that were not read", files.ours)
@@ -267,8 +267,8 @@ class Discovery:
         self.unknown = [file for file in self.unknown if naming(file) not in groups]
 
     def _format_of(self, file: LabelFile) -> known.Format | None:
-        is_table = file.kind == "text" and not file.is_image_stem(file.image_stem)
-        if is_table and self.is_folder and is_edits_file(file.path):
+        may_be_edits = file.kind == "text" and any("action" in line.lower() for _, line in file.head)
+        if may_be_edits and is_edits_file(file.path):
             raise NoTextError(f"{file.path}: a file of edits. Name it with --edits.")
         if self.spec.format in known.ANY_FORMAT:
             return known.recognise(file)
@@ -285,7 +285,7 @@ class Discovery:
                 if isinstance(kind, ListFormat):
                     self.splits.read_list(file.path, kind.read(file).rows)
             if not stated_split(PurePath(file.path.name)):
-                self.passed.append(file.path)
+                self.unknown.append(file)
 
     def _read_split_list(self, path: Path, listing: Listing) -> None:
         before = dict(self.splits.listed) if not self.splits.of_label_file(path) else None
@@ -300,6 +300,10 @@ class Discovery:
             self.found += self.gather.records(
                 read_file_names(images, self.spec.pattern), Traits("labels in file names")
             )
+            if not self.spec.pattern and usual_pattern(images):
+                self.notes.append(
+                    f"The labels hold a running number. To leave it out, add {suggest_options(images)}."
+                )
             return
         groups: dict[str | None, list[str]] = defaultdict(list)
         for image in images:

@@ -83,10 +83,15 @@ def recall(found: Sequence[Found]) -> list[Found | Earlier]:
     ledger_of = cache(_ledger)
     recalled: list[Found | Earlier] = []
     for one in found:
-        folder = next((at for at in (one.root, *one.root.parents[:_LEVELS]) if ledger_of(at)), None)
+        above = (one.root, *one.root.parents[:_LEVELS])
+        folders = (
+            at
+            for at in above
+            if (at / EXPORT_FILE).is_file() or (one.container == "lmdb" and is_own_build(at))
+        )
+        folder = next(folders, None)
         ledger = None if folder is None else ledger_of(folder)
-        is_ours = ledger and (one.container == "lmdb" or ledger.what != "a stcurate build")
-        recalled += _recalled(one, folder, ledger) if folder and ledger and is_ours else [one]
+        recalled += _recalled(one, folder, ledger) if folder and ledger else [one]
     return recalled
 
 
@@ -102,7 +107,7 @@ def _ledger(folder: Path) -> _Ledger | None:
             "lmdb/" + rows["split"].astype(TEXT_DTYPE) + "/" + rows["set"].astype(TEXT_DTYPE)
         )
         return _Ledger("a stcurate build", build.info.digest, build.info.parts, build.info.credits, rows)
-    if not (folder / EXPORT_FILE).is_file() or not (folder / EXPORT_SAMPLES_FILE).is_file():
+    if not (folder / EXPORT_SAMPLES_FILE).is_file():  # an export of LMDBs that were no build
         return None
     try:
         export = msgspec.json.decode((folder / EXPORT_FILE).read_bytes(), type=_Export)

@@ -13,7 +13,7 @@ from stcurate.formats.listing import Listing, Row, Sidecar, Sidecars, Traits, no
 from stcurate.formats.records import Record
 from stcurate.inputs import names
 from stcurate.inputs.assign_splits import Splits
-from stcurate.inputs.disk import Disk, prefix
+from stcurate.inputs.disk import Disk, prefix, split_path
 from stcurate.inputs.found import Found, PackedRecords
 from stcurate.inputs.guards import Guards
 from stcurate.inputs.locate import Location, Probes, Search, bare_name, remapped
@@ -67,7 +67,7 @@ class Gatherer:
                 )
         by_split = self._by_split(file, listing.unit, located, stated, any_word=any_word)
         dataset = names.dataset(self.top, file.parent.relative_to(self.top).parts, file.stem)
-        if is_of_one_image:  # as OpenALPR has it, so its name is no dataset's
+        if is_of_one_image and files > 1:  # as OpenALPR has it, so its name is no dataset's
             dataset = names.dataset(self.top)
         return [
             self.found(file, dataset, split, traits, own, container, labeled=listing.labeled)
@@ -166,19 +166,29 @@ class Gatherer:
         self, file: Path, location: Location, spell: Callable[[str], str], rows: Iterable[Row]
     ) -> Iterator[Row]:
         shortened: dict[str, str] | None = None if spell == self._written else {}
+        # Most images lie beside the one before, under the name that is written, and need no search.
+        usual, usual_prefix, start = set[str](), "", ""
+        is_plain = shortened is None and not self.spec.remap and len(location.bases) == 1
         for row in rows:
             record = row[1]
+            name = record.image.removeprefix(start)
+            if name in usual and "." in name and len(start) + len(name) == len(record.image):
+                record.image = usual_prefix + name
+                yield row
+                continue
             written = spell(record.image)
             if shortened is not None and shortened.setdefault(written, record.image) != record.image:
                 raise AnnotationError(
                     f"{file}: both {shortened[written]} and {record.image} would be the image {written}. "
                     "Give the images the folders and names that the file has for them."
                 )
-            folder, name = location.find(written, record.label)
-            if name is None and written[1:3] == ":/" and os.name != "nt":
+            folder, spelt = location.find(written, record.label)
+            if is_plain and spelt and ("/" in written or folder.path == location.bases[0]):
+                usual, usual_prefix, start = folder.names, self._prefix(folder.path), split_path(written)[0]
+            if spelt is None and written[1:3] == ":/" and os.name != "nt":
                 record.image = written
             else:
-                record.image = self._prefix(folder.path) + (name or written.rpartition("/")[2])
+                record.image = self._prefix(folder.path) + (spelt or written.rpartition("/")[2])
             yield row
 
     def _embedded(self, file: Path, rows: Iterable[Row]) -> Iterator[Row]:

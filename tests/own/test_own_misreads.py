@@ -143,6 +143,8 @@ def test_a_dialect_is_read_right(photos, file, content, expected):
         ),
         ("gt.txt", listed("{n}.png {word} 0.9{n}"), "end with a further field", [WORDS, None]),
         ("gt.txt", listed("0.png {word}"), "several labels", [WORDS]),
+        ("0.txt", "4111 1111 1111 1111", "numbers alone", [["4111 1111 1111 1111"], None]),
+        ("gt.csv", '0.png,"OPEN\n1.png,SALE"', "runs into the next row", [['"OPEN', 'SALE"']]),
         ("gt.txt", "0.png A1.png B", "run into the next row", [["A1.png B"]]),
         ("gt.csv", "image,tl_x,tl_y,br_x,br_y,text\n0.png,1,1,50,30,A", "two ways", [["A"]] * 3),
         ("gt_0.txt", outlines("{quad},text,{word}"), "start with a further field", [WORDS, None]),
@@ -239,6 +241,21 @@ def test_a_file_with_no_usable_text_is_refused_by_name(photos, file, content, ca
 )
 def test_real_labels_that_share_a_form_pass(labels):
     assert suspect(labels, outlined=True) is None
+
+
+def test_one_icdar_file_in_quotes_among_others_without(photos):
+    photos.put("gt_0.txt", outlines('{quad},"{word}"'))
+    photos.put("gt_1.txt", outlines("{quad},{word}"))
+    assert re.search("--format quoted.*--format plain", photos.build(code=2))
+    assert [label for _, label in photos.labels(format="quoted")] == WORDS * 2
+    assert photos.labels(format="plain")[0] == ("0.png", '"MAPLE"')
+
+
+def test_a_binary_file_under_a_name_for_labels_is_only_named(photos):
+    photos.put("gt.txt", "0.png A")
+    photos.put("labels.cache", b"\x80\x02\0\xff")
+    photos.parts()
+    assert "labels.cache" in photos.notes[1]
 
 
 def test_decimal_commas_in_the_columns_of_a_box(photos):
@@ -345,6 +362,7 @@ def test_labels_in_file_names(shop):
         ["zebra7", "test"],
     ]
     assert shop.labels(format="filenames")[0] == ("MAPLE_0.png", "MAPLE_0")
+    assert "--pattern" in shop.notes[0]
     assert shop.labels(format="filenames", pattern=r"_(\d)\.png")[0] == ("MAPLE_0.png", "0")
     assert shop.sets(format="crops") == [("shop", "unlabeled", 3)]
     for pattern, cause in (
