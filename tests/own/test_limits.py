@@ -46,7 +46,7 @@ def test_xml_past_the_limit_is_not_parsed(shop, cli):
     grown(shop.put("svt/train.xml", "<tagset>"), limits.MAX_XML_BYTES + 1)
     recipe = shop.put("r.toml", 'sources = ["svt"]')
     said = cli("build", "--recipe", recipe, "--raw", shop.path, "--dry-run", "--workers", 1, code=2)
-    assert "train.xml: over 16,777,216 bytes" in said.err
+    assert "train.xml: over 268,435,456 bytes" in said.err
 
 
 def test_a_parquet_row_group_past_the_limit_is_not_unpacked(shop, monkeypatch):
