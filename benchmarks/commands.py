@@ -50,7 +50,7 @@ class Inputs:
     @cached_property
     def edits(self):
         """Relabels one sample in ten."""
-        lines = "".join(f"{name}\trelabel\tother\n" for name in self.samples["id"][::10])
+        lines = "".join(f"{row.id}\trelabel\t{row.label}s\n" for row in self.samples[::10].itertuples())
         (self.folder / "edits.tsv").write_text("id\taction\tlabel\n" + lines)
         return self.folder / "edits.tsv"
 
