@@ -40,6 +40,7 @@ class EditsFile:
     """The edits in a file, with all that is needed to write it back as the user left it."""
 
     path: Path
+    text: str = ""  # as it was read, with plain line ends
     separator: str = "\t"
     header: list[str] = field(default_factory=lambda: list(COLUMNS))
     header_line: int = 1
@@ -53,17 +54,26 @@ class EditsFile:
         return StcurateError(f"{self.path}:{self.line_numbers[sample_id][0]}: {problem}")
 
 
+# What `editing` read last. A review adds line after line, and need not parse them all for each.
+_last_read: dict[Path, EditsFile] = {}
+
+
 def read_edits(path: Path) -> dict[str, Edit]:
     """Return the edit of each id, in the order of the file."""
     return read_edits_file(path).edits
 
 
-def read_edits_file(path: Path) -> EditsFile:
+def read_edits_file(path: Path, earlier: EditsFile | None = None) -> EditsFile:
+    """Read the file. If it has only grown since `earlier` was read, that is extended by the new lines."""
     text = _read_text(path)
     found = EditsFile(path, newline="\r\n" if "\r\n" in text[: text.find("\n") + 1] else "\n")
     if text.startswith("\ufeff"):
         found.byte_order_mark, text = "\ufeff", text[1:]
     text = text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
+    if earlier and earlier.text.endswith("\n") and text.startswith(earlier.text):
+        earlier.newline, earlier.byte_order_mark = found.newline, found.byte_order_mark
+        _read_lines(earlier, text)
+        return earlier
     if not text.strip():
         found.lines[1] = "\t".join(COLUMNS)
         return found
@@ -99,7 +109,9 @@ def editing(path: Path) -> Iterator[dict[str, Edit]]:
         with files.locked(path.with_name(f".{path.name}.lock"), busy, wait=_WAIT_SECONDS):
             if not path.exists():
                 files.write_bytes(path, "\t".join(COLUMNS).encode() + b"\n")
-            found = read_edits_file(path)
+            found = read_edits_file(path, _last_read.pop(path, None))
+            _last_read.clear()
+            _last_read[path] = found
             edits = dict(found.edits)
             yield edits
             if edits != found.edits:
@@ -139,10 +151,12 @@ def _column_name(cell: str) -> str:
 
 
 def _read_lines(found: EditsFile, text: str) -> None:
+    """Read those lines of the file's text that `found` does not hold yet."""
+    start, found.text = len(found.text), text
     width = len(found.header)
     positions = [found.header.index(name) if name in found.header else width for name in COLUMNS]
     padding = [""] * (width + 1)
-    for number, line, cells in _rows(text, found.separator, found.header.index("id")):
+    for number, line, cells in _rows(text, found.separator, found.header.index("id"), start):
         found.lines[number] = line
         if line.startswith("#") or number == found.header_line:
             continue
@@ -205,7 +219,7 @@ def _problem(edit: Edit) -> str | None:
     return None
 
 
-def _rows(text: str, separator: str, id_column: int) -> Iterator[tuple[int, str, list[str]]]:
+def _rows(text: str, separator: str, id_column: int, start: int = 0) -> Iterator[tuple[int, str, list[str]]]:
     """Yield the number, text and cells of each row.
 
     Labels often hold quotes, and people type them as they are. So a quote that does not close its cell is
@@ -215,7 +229,7 @@ def _rows(text: str, separator: str, id_column: int) -> Iterator[tuple[int, str,
     an_edit = rf"(?=[^\n]*/)(?:[^\n]*{between})?[ \"]*{_AN_ACTION}"  # every id has a slash
     line_break = rf"\n(?!{an_edit})"
     cell = re.compile(rf'( *"(?:[^"\n]|""|{line_break})*+" *|[^{between}\n]*)({between}|\n|\Z)')
-    start, number = 0, 1
+    number = text.count("\n", 0, start) + 1
     while start < len(text):
         end = text.find("\n", start)
         line = text[start:] if end < 0 else text[start:end]

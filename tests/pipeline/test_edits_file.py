@@ -105,6 +105,19 @@ def test_other_lines_and_columns_stay_and_undo_restores_the_file(file):
     assert file.read_bytes() == text
 
 
+def test_changes_by_hand_between_two_decisions_are_seen(file):
+    for change in (lambda text: text + "a/1\tdrop\n", lambda text: text.replace("drop", "keep")):
+        with editing(file):
+            pass
+        file.write_text(change(file.read_text()))
+        with editing(file) as edits:
+            assert edits == read_edits(file) != {}
+    file.write_text(file.read_text() + "a/2\n")
+    for _ in range(2):
+        with pytest.raises(StcurateError, match=":3: expected an id"), editing(file):
+            pass
+
+
 def test_writers_at_the_same_time_lose_nothing(file):
     def decide(number):
         with editing(file) as edits:
