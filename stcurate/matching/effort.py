@@ -10,7 +10,16 @@ from stcurate.matching.thresholds import THRESHOLDS
 class BestFirst:
     """Hands out pairs in rounds, the most promising first, until too many have been compared in vain."""
 
-    def __init__(self, promise: NDArray[np.floating], misses: float, costs: Indices | None = None) -> None:
+    def __init__(
+        self,
+        promise: NDArray[np.floating],
+        misses: float,
+        *,
+        per_find: float = THRESHOLDS.misses_per_find,
+        costs: Indices | None = None,
+    ) -> None:
+        """`misses` are allowed from the start, and `per_find` more for each match."""
+        self._per_find = per_find
         self._waiting = np.argsort(-promise, kind="stable")
         self._costs = np.ones(len(promise), np.intp) if costs is None else costs
         self._allowance = misses
@@ -25,7 +34,7 @@ class BestFirst:
 
     def credit(self, matches: Indices) -> None:
         """Let the pairs that matched pay for themselves and for further misses."""
-        self._allowance += self._costs[matches].sum() * (1 + THRESHOLDS.misses_per_find)
+        self._allowance += self._costs[matches].sum() * (1 + self._per_find)
 
     def refund(self, uncompared: Indices) -> None:
         self._allowance += self._costs[uncompared].sum()

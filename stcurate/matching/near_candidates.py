@@ -30,6 +30,8 @@ _GRID = (6, 24)
 _FREQUENCIES = [(down, across) for down, count in enumerate((13, 12, 9)) for across in range(count)][2:]
 _PARTNERS = 3  # candidates for each sample
 _ANY_DISTANCE = 4  # between patterns of unit length
+# Added to a pair's distance to rank it: for each doubling of its label's count, for other light, for a code.
+_COMMON_DOUBT, _RELIT_DOUBT, _CODE_DOUBT = 0.05, 0.3, -0.6
 _PER_TASK, _BATCH = 256, 1 << 14
 
 
@@ -60,10 +62,15 @@ class NearCandidates:
         self.features, self.engine = features, engine
         count = len(features.samples)
         self._patterns = np.zeros((count, len(_FREQUENCIES)), np.float32)
+        self._brightness = np.zeros(count, np.float32)
         self._described = np.zeros(count, bool)
         # Thumbnails without padding, for the crops that may have some, and each sample's place among them.
         self._unpadded = np.empty((0, *THUMBNAIL), np.uint8)
         self._unpadded_at = np.full(count, -1, np.int32)
+        texts = features.labels.caseless[features.comparable]
+        self.carriers = np.bincount(texts[texts >= 0], minlength=len(features.labels.texts)).clip(
+            1
+        )  # of each label
         longer, shorter = features.labels.cut_off_pairs()
         keys, values = np.r_[longer, shorter], np.r_[shorter, longer]
         self._cut_off = np.sort(keys, kind="stable"), values[np.argsort(keys, kind="stable")]
@@ -103,6 +110,17 @@ class NearCandidates:
         hits = hits.best(_PARTNERS, _ANY_DISTANCE)
         return hits.where(self._on_related_photos(hits.query, hits.reference))
 
+    def doubt(self, hits: Hits) -> Floats:
+        """Rank proposed pairs: the lower the number, the likelier they are near copies."""
+        labels, first, second = self.features.labels, hits.query, hits.reference
+        # The span of the channels' means does not depend on their order. Padding dilutes it, though.
+        colours = [np.ptp(np.pad(self.features.tints[side], [(0, 0), (0, 1)]), axis=1) for side in hits[:2]]
+        padded = (self._unpadded_at[first] >= 0) | (self._unpadded_at[second] >= 0)
+        relit = abs(self._brightness[first] - self._brightness[second]) > THRESHOLDS.lit_brightness
+        relit |= (abs(colours[0] - colours[1]) > THRESHOLDS.lit_colour) & ~padded
+        doubt = hits.distance + _COMMON_DOUBT * np.log2(self.carriers[labels.caseless[first]])
+        return np.asarray(doubt + _RELIT_DOUBT * relit + _CODE_DOUBT * labels.is_code[first], np.float32)
+
     def _describe(self, samples: Indices) -> None:
         samples = samples[~self._described[samples]]
         self._described[samples] = True
@@ -112,7 +130,9 @@ class NearCandidates:
         tasks = map(self.features.samples.read, chunks(decoded, _PER_TASK))
         self._unpadded = np.concatenate([self._unpadded, *self.engine.map(unpadded_thumbnails, tasks)])
         for some in chunks(samples, _BATCH):
-            self._patterns[some] = _patterns(self._thumbnails(some), 1)[:, 0]
+            thumbnails = self._thumbnails(some)
+            self._patterns[some] = _patterns(thumbnails, 1)[:, 0]
+            self._brightness[some] = thumbnails[:, 2:-2, 4:-4].mean(axis=(1, 2), dtype=np.float32)
 
     def _thumbnails(self, samples: Indices) -> Pixels:
         thumbnails, at = self.features.thumbnails(samples), self._unpadded_at[samples]

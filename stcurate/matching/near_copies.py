@@ -14,17 +14,14 @@ from stcurate.matching.near_comparison import COMPARISON, compare_near
 from stcurate.matching.thresholds import THRESHOLDS
 
 _PER_TASK = 32
-_RARITY_WEIGHT = (
-    0.05  # the distance that each doubling of a label's count adds to a pair's place in the queue
-)
-_CODE_HEAD_START = 0.6  # the distance taken off for a code
 _MOST_PASSES = 6  # of joining groups; each leaves at most half of those that belong together
 
 
 def find_near_originals(candidates: NearCandidates, asking: Indices, references: Indices) -> Indices:
     """Return two rows: the asking samples that are near copies, and for each the reference most like it."""
     hits = candidates.propose(asking, references)
-    correlations = _confirm(candidates.features, hits, candidates.engine, None)
+    queue = BestFirst(-candidates.doubt(hits), _allowed_misses(candidates.features))
+    correlations = _confirm(candidates, hits, queue, None)
     order = np.argsort(-correlations, kind="stable")[: np.count_nonzero(correlations)]
     best = order[np.unique(hits.query[order], return_index=True)[1]]
     return np.stack([hits.query[best], hits.reference[best]])
@@ -34,7 +31,7 @@ def find_near_pairs(candidates: NearCandidates, among: Indices, joined: Indices)
     """Return two rows of near copies, enough of them to join each group. `joined` holds pairs that are."""
     features, found, tried = candidates.features, np.empty((2, 0), np.intp), np.empty(0, np.intp)
     among = among[np.argsort(features.samples.digests[among], kind="stable")]
-    for _ in range(_MOST_PASSES):
+    for done in range(_MOST_PASSES):
         # A video's frames are nearest to one another in clumps, so one sample of each clump searches again.
         group = components(len(features.samples), *np.hstack([joined, found]))
         keys = pair_keys(group[among], features.labels.caseless[among] + 1)
@@ -46,33 +43,35 @@ def find_near_pairs(candidates: NearCandidates, among: Indices, joined: Indices)
         fresh = np.unique(keys, return_index=True)[1]
         fresh = fresh[~np.isin(keys[fresh], tried)]
         hits, tried = hits.where(fresh), np.r_[tried, keys[fresh]]
-        near = _confirm(features, hits, candidates.engine, group) > 0
+        misses = _allowed_misses(features) / 2 ** (done + 1)
+        queue = BestFirst(-candidates.doubt(hits), misses, per_find=THRESHOLDS.family_misses_per_find)
+        near = _confirm(candidates, hits, queue, group) > 0
         found = np.hstack([found, np.stack(hits.where(near)[:2])])
         if not near.any():
             break
     return found
 
 
-def _confirm(features: Features, hits: Hits, engine: Engine, group: Indices | None) -> Floats:
+def _allowed_misses(features: Features) -> float:
+    return max(THRESHOLDS.least_misses, THRESHOLDS.near_misses * len(features.samples))
+
+
+def _confirm(candidates: NearCandidates, hits: Hits, queue: BestFirst, group: Indices | None) -> Floats:
     """Compare the likeliest pairs. Return the correlation of those that are near copies, and else 0.
 
     With `group`, pairs that are joined already are skipped. Without it, a query needs only one match.
     """
-    labels, count = features.labels, len(features.samples)
-    carriers = np.bincount(labels.caseless[features.comparable] + 1, minlength=len(labels.texts) + 1)[1:]
-    doubt = hits.distance + _RARITY_WEIGHT * np.log2(carriers[labels.caseless[hits.query]])
-    doubt -= _CODE_HEAD_START * labels.is_code[hits.query]
-    queue = BestFirst(-doubt, max(THRESHOLDS.least_misses, THRESHOLDS.near_misses * count))
-    results, near = np.zeros(len(doubt), COMPARISON), np.zeros(len(doubt), bool)
+    features, count = candidates.features, len(hits.query)
+    results, near = np.zeros(count, COMPARISON), np.zeros(count, bool)
     # A query's runners-up wait until its nearest reference has been compared.
-    is_nearest = np.zeros(len(doubt), bool)
+    is_nearest = np.zeros(count, bool)
     by_distance = np.argsort(hits.distance, kind="stable")
     is_nearest[by_distance[np.unique(hits.query[by_distance], return_index=True)[1]]] = True
 
     def settled() -> Mask:
         if group is None:
             return np.isin(hits.query, hits.query[near])
-        joined = components(count, group[hits.query[near]], group[hits.reference[near]])[group]
+        joined = components(len(group), group[hits.query[near]], group[hits.reference[near]])[group]
         return np.asarray(joined[hits.query] == joined[hits.reference])
 
     with progress.bar("Looking for near copies", None, "pairs") as advance:
@@ -82,8 +81,8 @@ def _confirm(features: Features, hits: Hits, engine: Engine, group: Indices | No
             for at in (taken[is_nearest[taken]], taken[~is_nearest[taken]]):
                 done = settled()[at]
                 queue.refund(at[done])
-                results[at[~done]] = _compare(features, hits.where(at[~done]), engine)
-                near = _are_near(features, hits, results, carriers)
+                results[at[~done]] = _compare(features, hits.where(at[~done]), candidates.engine)
+                near = _are_near(features, hits, results, candidates.carriers)
                 advance(len(at))
             queue.credit(np.flatnonzero(near & ~before))
             queue.skip(settled())

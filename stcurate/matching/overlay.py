@@ -5,6 +5,7 @@ coarse poses starts OpenCV's affine alignment (ECC). A *pose* is a 3×3 matrix f
 in which each picture is the square from -0.5 to 0.5.
 """
 
+from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
@@ -94,14 +95,8 @@ def overlay(first: Content, second: Content, height: int = 32) -> Overlay:
     rows = height * max(1, np.sqrt(1.5 / aspect))  # a narrow picture needs more of them
     size = 2 * int(np.clip(rows * aspect, 16, _WIDEST) / 2), 2 * int(min(rows, _WIDEST) / 2)
     pictures = _Picture(first, size), _Picture(second, size)
-    # Each is sought in the other, as either may have the looser box.
-    scores = np.stack([_pose_scores(*pictures), _pose_scores(*pictures[::-1])])
-    if scores.max() < THRESHOLDS.hopeless_pose:
-        return NO_OVERLAY
     best = NO_OVERLAY
-    likelier = int(scores.max(axis=1).argmax())
-    starts = [(side, int(scores[side].argmax())) for side in (likelier, 1 - likelier)] + [(likelier, 0)]
-    for side, start in dict.fromkeys(starts):
+    for side, start in _starts(pictures):
         one, other = pictures[side], pictures[1 - side]
         likeness, pose = _refine(one.half, other.half, _POSES[start], steps=12)
         if likeness < THRESHOLDS.hopeless_alignment:
@@ -114,6 +109,22 @@ def overlay(first: Content, second: Content, height: int = 32) -> Overlay:
         if correlation > THRESHOLDS.settled_alignment:
             break
     return best
+
+
+def _starts(pictures: tuple[_Picture, _Picture]) -> Iterator[tuple[int, int]]:
+    """Yield which picture to seek in the other, as either may have the looser box, and from which pose."""
+    forward = _pose_scores(*pictures)
+    if forward.max() < THRESHOLDS.hopeless_first_pose:
+        return
+    tried = []
+    if forward.max() > THRESHOLDS.sure_pose:
+        tried.append((0, int(forward.argmax())))
+        yield tried[0]
+    scores = np.stack([forward, _pose_scores(*pictures[::-1])])
+    if scores.max() >= THRESHOLDS.hopeless_pose:
+        likelier = int(scores.max(axis=1).argmax())
+        starts = [(side, int(scores[side].argmax())) for side in (likelier, 1 - likelier)] + [(likelier, 0)]
+        yield from (start for start in dict.fromkeys(starts) if start not in tried)
 
 
 def _pose_scores(one: _Picture, other: _Picture) -> Floats:

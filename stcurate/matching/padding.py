@@ -45,8 +45,8 @@ def without_padding(grey: Pixels) -> Content:
 
 def may_be_padded(thumbnails: Pixels) -> NDArray[np.bool_]:
     """Tell from thumbnails which pictures are worth decoding for `without_padding`."""
-    sides = thumbnails[:, 0], thumbnails[:, -1], thumbnails[:, :, 0], thumbnails[:, :, -1]
-    flat_side = np.any([np.ptp(side, axis=1) <= 1 for side in sides], axis=0)
+    sides = thumbnails[:, :2], thumbnails[:, -2:], thumbnails[:, :, :2], thumbnails[:, :, -2:]
+    flat_side = np.any([np.ptp(side, axis=(1, 2)) <= 1 for side in sides], axis=0)
     corners = thumbnails[:, [0, 0, -1, -1], [0, -1, 0, -1]]
     pure_corners = np.maximum(
         (corners <= THRESHOLDS.pure_fill).sum(axis=1), (corners >= 255 - THRESHOLDS.pure_fill).sum(axis=1)

@@ -13,7 +13,8 @@ from stcurate.matching.thresholds import THRESHOLDS
 _MOST_PIXELS = 300_000  # at which two crops are compared
 _BLUR = 0.9  # pixels of the coarser crop
 _CELL = 6  # pixels on a side
-_BORDER = 2  # pixels that blur and resampling spoil
+_BORDER = 3  # pixels that blur and resampling spoil
+_DERIVATIVES = (1, 0), (0, 1), (2, 0), (0, 2)  # across and down
 _INKED = 0.25  # of the range of grey, that a cell with a stroke spans
 
 
@@ -43,16 +44,17 @@ def differ_in_one_spot(first: Pixels, second: Pixels, frame: Floats) -> bool:
     square = np.ones((_CELL, _CELL), np.uint8)
     inked = cv2.morphologyEx(one, cv2.MORPH_GRADIENT, square) >= _INKED * span
     usual = np.median(cv2.dilate(gaps, square)[inked]) if inked.any() else 0
-    limit = min(
-        THRESHOLDS.spot_over_rest * usual + THRESHOLDS.spot_floor * span, THRESHOLDS.spot_share * span
-    )
+    floor = THRESHOLDS.spot_floor if first.shape == second.shape else THRESHOLDS.resampled_spot_floor
+    limit = min(THRESHOLDS.spot_over_rest * usual + floor * span, THRESHOLDS.spot_share * span)
     return bool(gaps.max() > limit)
 
 
 def _softened(crop: Pixels, width: float, height: float) -> Floats:
+    """Blur a crop to the detail of a smaller size, and then bring it to that size."""
+    across, down = _BLUR * crop.shape[1] / width, _BLUR * len(crop) / height
+    soft = cv2.GaussianBlur(crop.astype(np.float32), (0, 0), across, None, down, cv2.BORDER_REPLICATE)
     size = max(round(width), 1), max(round(height), 1)
-    small = cv2.resize(crop.astype(np.float32), size, interpolation=cv2.INTER_AREA)
-    return np.asarray(cv2.GaussianBlur(small, (0, 0), _BLUR, borderType=cv2.BORDER_REPLICATE))
+    return np.asarray(cv2.resize(soft, size, interpolation=cv2.INTER_CUBIC))
 
 
 def _shared(size: int, other_size: int, scale: float, shift: float) -> slice:
@@ -63,8 +65,12 @@ def _shared(size: int, other_size: int, scale: float, shift: float) -> slice:
 
 def _unexplained(one: Floats, other: Floats) -> Floats:
     """Return the difference left once brightness, contrast, sharpness and a slight move are fitted."""
-    orders = (1, 0), (0, 1), (2, 0), (0, 2)
-    slopes = [cv2.Sobel(other, -1, across, down, ksize=1) for across, down in orders]
-    terms = np.stack([np.ones_like(other), other - other.mean(), *slopes]).reshape(6, -1).astype(np.float64)
-    weights = np.linalg.solve(terms @ terms.T + np.eye(6) / 1000, terms @ one.ravel())
+    slope_x, slope_y, *curves = (cv2.Sobel(other, -1, *order, ksize=1) for order in _DERIVATIVES)
+    stretches = (
+        slope_x * np.linspace(-1, 1, other.shape[1]),
+        slope_y * np.linspace(-1, 1, len(other))[:, None],
+    )
+    pictures = [np.ones_like(other), other - other.mean(), slope_x, slope_y, *stretches, *curves]
+    terms = np.stack(pictures).reshape(len(pictures), -1)
+    weights = np.linalg.solve(terms @ terms.T + np.eye(len(terms)) / 1000, terms @ one.ravel())
     return np.asarray(one - (weights @ terms).reshape(one.shape), np.float32)

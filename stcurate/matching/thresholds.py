@@ -34,7 +34,7 @@ class Thresholds:
 
     # The correlation of aligned thumbnails that earns a pair a comparison of pixels. Set by the same.
     same_box_thumbnails: float = 0.97
-    any_label_thumbnails: float = 0.925
+    any_label_thumbnails: float = 0.915
     typo_thumbnails: float = 0.88
     benchmark_thumbnails: float = 0.85
     held_out_thumbnails: float = 0.93
@@ -70,8 +70,9 @@ class Thresholds:
     greyed_contrast: float = 0.002
 
     # When crops with different labels differ in one spot. Set by benchmarks/distinct.py and leaks.py.
-    spot_over_rest: float = 2.6  # the largest gap, against the usual largest gap of an inked cell
+    spot_over_rest: float = 2.2  # the largest gap, against the usual largest gap of an inked cell
     spot_floor: float = 0.03  # of the range of grey, below which no gap counts
+    resampled_spot_floor: float = 0.07  # the same, for crops of different sizes
     spot_share: float = 0.3  # of the range of grey, from which any gap counts
 
     # When two crops with one label are near copies. Set by benchmarks/near_copies.py.
@@ -85,6 +86,8 @@ class Thresholds:
     highest_correlation: float = 0.99  # that any pair needs
     recoloured_hue: float = 0.15  # the spread of the channels' log ratios
     recoloured_brightness: float = 0.45  # their mean
+    lit_brightness: float = 50  # gaps in brightness and colour above which a pair is compared later
+    lit_colour: float = 25
     cut_off_character: float = 0.4  # of a character's width, that a crop must lack to have lost one
     shared_labels: float = 0.5  # of a photo's labels, that a photo related to it shares
     widespread: float = 1 / 3  # of all photos or samples, from which a word or a family spans too many
@@ -97,9 +100,11 @@ class Thresholds:
         0.8  # of its outline, that a picture fills and lettering on a plain ground does not
     )
     turned_picture: float = 0.85  # a tilted rectangle's area over the upright one's, that shows a turn
-    hopeless_pose: float = 0.35  # the correlation of the best coarse pose
-    hopeless_alignment: float = 0.6  # the correlation once aligned at half size
-    settled_alignment: float = 0.95  # the correlation at which no other start is tried
+    hopeless_pose: float = 0.52  # the correlation of the best coarse pose
+    hopeless_first_pose: float = 0.35  # the same, before the pictures have changed places
+    sure_pose: float = 0.75  # the same, from which it is aligned at once
+    hopeless_alignment: float = 0.66  # the correlation once aligned at half size
+    settled_alignment: float = 0.92  # the correlation at which no other start is tried
     least_overlap: float = 0.5  # of the pictures' area
 
     # When two photos are one, or near copies. Set by benchmarks/near_copies.py.
@@ -115,10 +120,11 @@ class Thresholds:
     visible_words: float = 0.75  # of the protected photo's words that must be seen on the other
 
     # How long likely pairs are compared in vain, best first. Set by benchmarks/matching.py.
-    misses_per_find: int = 5  # further misses that each match allows
+    misses_per_find: int = 3  # further misses that each match allows
+    family_misses_per_find: int = 1  # before the split: a relative that is missed is sought again after it
     least_misses: int = 128
     copy_misses: float = 0.05  # for each sample, among pairs with different labels
-    near_misses: float = 0.004  # for each sample
+    near_misses: float = 0.002  # for each sample
     photo_misses: float = 0.01  # for each photo
 
 
