@@ -38,6 +38,13 @@ def look_up(ids: Indices, keys: Indices, values: Indices) -> tuple[Indices, Indi
     ]
 
 
+def lowest_of_each(keys: Indices, values: Floats) -> Mask:
+    """Mark, for each distinct key, the position with the lowest value."""
+    order, lowest = np.argsort(values, kind="stable"), np.zeros(len(keys), bool)
+    lowest[order[np.unique(keys[order], return_index=True)[1]]] = True
+    return lowest
+
+
 def pair_keys(first: Indices, second: Indices) -> Indices:
     """Give each ordered pair of positions one number."""
     return first << 32 | second

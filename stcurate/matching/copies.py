@@ -5,7 +5,7 @@ import numpy as np
 from stcurate import progress
 from stcurate.engine import Engine
 from stcurate.matching import descriptors
-from stcurate.matching.arrays import Floats, Indices, Mask, chunks
+from stcurate.matching.arrays import Floats, Indices, Mask, chunks, lowest_of_each
 from stcurate.matching.copy_candidates import (
     Candidates,
     crowd_distances,
@@ -23,6 +23,7 @@ from stcurate.matching.copy_comparison import (
 from stcurate.matching.effort import BestFirst
 from stcurate.matching.features import Features
 from stcurate.matching.indexes import Hits
+from stcurate.matching.samples import BENCHMARK
 from stcurate.matching.thresholds import THRESHOLDS
 
 _THUMBNAILS_PER_TASK, _IMAGES_PER_TASK = 2048, 64
@@ -38,10 +39,8 @@ def find_copy_pairs(features: Features, engine: Engine) -> Indices:
 
 def are_copies(features: Features, first: Indices, second: Indices, engine: Engine) -> Mask:
     """Compare given pairs, which no search has proposed."""
-    words = features.labels.folded
-    by_label = (words[first] == words[second]) & (words[first] >= 0)
     hits = Hits(first, second, np.zeros(len(first), np.float32))
-    pairs = make_candidates(hits, 0, THRESHOLDS.benchmark_thumbnails, by_label)
+    pairs = make_candidates(hits, 0, THRESHOLDS.benchmark_thumbnails, features.same_word(first, second))
     same = features.same_colour(first, second)
     same[same] = _confirm(features, pairs.where(same), engine)
     return same
@@ -57,23 +56,31 @@ def _confirm(features: Features, pairs: Candidates, engine: Engine) -> Mask:
     unsure, scores, frames = unsure[alike], scores[alike], frames[alike]
     likely = pairs.where(unsure)
     standing_out = stand_out(features, likely, 1 - scores, crowd_distances(features, likely, 1 - scores))
+    at = np.flatnonzero(standing_out)
+    same[unsure[at]] = _compare_best_first(features, likely.where(at), scores[at], frames[at], engine)
+    return same
 
+
+def _compare_best_first(
+    features: Features, pairs: Candidates, scores: Floats, frames: Floats, engine: Engine
+) -> Mask:
+    """Where every crop looks like every other, as lines of text do, comparing all pairs would have no end."""
+    ranks, same = features.ranks, np.zeros(len(scores), bool)
+    copy = np.where(ranks[pairs.first] >= ranks[pairs.second], pairs.first, pairs.second)
+    with_benchmark = np.minimum(ranks[pairs.first], ranks[pairs.second]) == BENCHMARK
+    is_best = lowest_of_each(copy, -scores)
+    misses = max(THRESHOLDS.least_misses * _IMAGES_PER_OVERLAY, THRESHOLDS.copy_misses * len(ranks))
+    queue = BestFirst(scores, misses, costs=1 << canvas_doublings(features.aspects[pairs.first]))
     with progress.bar("Confirming", None, "pairs") as advance:
-
-        def compare(at: Indices) -> Mask:
-            same[unsure[at]] = _compare_images(features, likely.where(at), frames[at], engine)
-            advance(len(at))
-            return same[unsure[at]]
-
-        same_label = features.same_label(likely.first, likely.second)
-        compare(np.flatnonzero(same_label))
-        # Where every crop looks like every other, as lines of text do, the rest would have no end.
-        least = THRESHOLDS.least_misses * _IMAGES_PER_OVERLAY
-        misses = max(least, THRESHOLDS.copy_misses * len(features.samples))
-        rest = BestFirst(scores, misses, costs=1 << canvas_doublings(features.aspects[likely.first]))
-        rest.skip(same_label | ~standing_out)
-        while len(at := rest.next_round()):
-            rest.credit(at[compare(at)])
+        while len(taken := queue.next_round()):
+            # A sample's other pairs wait for its best one, and do not matter once it is a benchmark's copy.
+            for at in (taken[is_best[taken]], taken[~is_best[taken]]):
+                leaked = np.isin(copy[at], copy[same & with_benchmark])
+                queue.refund(at[leaked])
+                at = at[~leaked]
+                same[at] = _compare_images(features, pairs.where(at), frames[at], engine)
+                advance(len(at))
+            queue.credit(taken[same[taken]])
     return same
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from stcurate import progress
 from stcurate.matching import descriptors, indexes
-from stcurate.matching.arrays import Floats, Indices, Mask, chunks, pair_keys, place_in_run
+from stcurate.matching.arrays import Floats, Indices, Mask, chunks, lowest_of_each, pair_keys, place_in_run
 from stcurate.matching.descriptors import INSIDE, PATTERN, SHIFTS
 from stcurate.matching.features import Features
 from stcurate.matching.indexes import Hits
@@ -65,22 +65,20 @@ def propose_copies(features: Features, workers: int) -> Candidates:
         pairs.where(stand_out(features, pairs, pairs.distance, crowd)) for pairs in (same_box, *other_boxes)
     )
     pairs = join_candidates([_nearest_partners(features, same_box), *other_boxes])
-    pairs = pairs.where(np.argsort(pairs.needed, kind="stable"))  # a pair's most lenient proposal counts
-    return pairs.where(np.unique(pair_keys(pairs.first, pairs.second), return_index=True)[1])
+    return pairs.where(lowest_of_each(pair_keys(pairs.first, pairs.second), pairs.needed))  # the most lenient
 
 
 def crowd_distances(features: Features, pairs: Candidates, distances: Floats) -> Floats:
     """Return, for each sample, the distance within which its look-alikes carry several other labels."""
-    differing = ~features.same_label(pairs.first, pairs.second)
+    differing = ~features.same_word(pairs.first, pairs.second)
     first, second, distances = pairs.first[differing], pairs.second[differing], distances[differing]
     sample, other, distances = np.r_[first, second], np.r_[second, first], np.r_[distances, distances]
-    exact = features.labels.exact
-    other_label = np.where(exact[other] >= 0, exact[other], len(exact) + other)  # unlabeled ones all differ
-    order = np.argsort(distances, kind="stable")
-    nearest_of_label = order[np.unique(pair_keys(sample, other_label)[order], return_index=True)[1]]
+    words = features.labels.folded
+    other_label = np.where(words[other] >= 0, words[other], len(words) + other)  # unlabeled ones all differ
+    nearest_of_label = np.flatnonzero(lowest_of_each(pair_keys(sample, other_label), distances))
     order = nearest_of_label[np.lexsort((distances[nearest_of_label], sample[nearest_of_label]))]
     last = order[place_in_run(sample[order]) == THRESHOLDS.crowd_labels - 1]
-    crowd = np.full(len(exact), np.inf, np.float32)
+    crowd = np.full(len(words), np.inf, np.float32)
     crowd[sample[last]] = distances[last]
     return crowd
 
@@ -88,14 +86,14 @@ def crowd_distances(features: Features, pairs: Candidates, distances: Floats) ->
 def stand_out(features: Features, pairs: Candidates, distances: Floats, crowd: Floats) -> Mask:
     """Mark the pairs that share a label, or are far closer than either one's crowd of look-alikes."""
     closer = distances * THRESHOLDS.stands_out < np.minimum(crowd[pairs.first], crowd[pairs.second])
-    return np.asarray(features.same_label(pairs.first, pairs.second) | closer)
+    return np.asarray(features.same_word(pairs.first, pairs.second) | closer)
 
 
 def _with_same_box(features: Features) -> Candidates:
     words, among = features.labels.folded, np.flatnonzero(features.comparable)
     hits = indexes.nearly_equal(features.vectors, among, words, PATTERN, THRESHOLDS.same_box_distance)
     hits = hits.where(features.same_colour(hits.query, hits.reference))
-    by_label = (words[hits.query] == words[hits.reference]) & (words[hits.query] >= 0)
+    by_label = features.same_word(hits.query, hits.reference)
     return make_candidates(hits, 0, THRESHOLDS.same_box_thumbnails, by_label)
 
 

@@ -23,11 +23,13 @@ class BestFirst:
         self._waiting = np.argsort(-promise, kind="stable")
         self._costs = np.ones(len(promise), np.intp) if costs is None else costs
         self._allowance = misses
+        self._smallest_round = misses / 4  # many tiny rounds would leave the workers idle
 
     def next_round(self) -> Indices:
         """Return the positions of the pairs to compare now. There are none once the search is over."""
-        costs = self._costs[self._waiting]
-        count = np.searchsorted(np.cumsum(costs) - costs, self._allowance)
+        size = max(self._allowance, self._smallest_round) if self._allowance > 0 else 0
+        costs = self._costs[self._waiting[: int(size) + 1]]
+        count = np.searchsorted(np.cumsum(costs) - costs, size)
         self._allowance -= costs[:count].sum()
         taken, self._waiting = self._waiting[:count], self._waiting[count:]
         return taken

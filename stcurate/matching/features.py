@@ -49,6 +49,11 @@ class Features:
         exact = self.labels.exact
         return np.asarray((exact[first] == exact[second]) & (exact[first] >= 0))
 
+    def same_word(self, first: Indices, second: Indices) -> Mask:
+        """Mark the pairs whose labels differ at most in case, spaces and punctuation."""
+        words = self.labels.folded
+        return np.asarray((words[first] == words[second]) & (words[first] >= 0))
+
     def same_colour(self, first: Indices, second: Indices) -> Mask:
         """Mark the pairs whose mean colours agree, or of which one is grey."""
         ours, theirs, heights = self.colours[first], self.colours[second], self.samples.sizes[:, 1]
@@ -71,11 +76,12 @@ class Features:
                 continue
             some = among[at[:_COMPARED]]
             shifted = descriptors.describe_shifted(self.thumbnails(some), self.aspects[some]).swapaxes(0, 1)
+            enough = max(THRESHOLDS.uniform_count, THRESHOLDS.uniform_share * len(some))
             flat = shifted.reshape(-1, descriptors.SIZE)
             for chunk in chunks(among[at], _CHUNK // 8):
                 vectors = self.vectors[chunk]
                 partial = (np.vecdot(flat, flat) - 2 * vectors @ flat.T).reshape(len(chunk), -1, len(some))
                 distances = partial.min(axis=1) + np.vecdot(vectors, vectors)[:, None]
                 alike = (distances < THRESHOLDS.uniform_distance) & (chunk[:, None] != some)
-                found.append(chunk[alike.sum(axis=1) >= THRESHOLDS.uniform_count])
+                found.append(chunk[alike.sum(axis=1) >= enough])
         return np.concatenate(found)

@@ -12,7 +12,7 @@ import numpy as np
 from stcurate.engine import Engine
 from stcurate.images import Pixels
 from stcurate.matching import indexes
-from stcurate.matching.arrays import Floats, Indices, Mask, chunks, look_up, pair_keys
+from stcurate.matching.arrays import Floats, Indices, Mask, chunks, look_up, lowest_of_each, pair_keys
 from stcurate.matching.features import Features
 from stcurate.matching.fingerprints import THUMBNAIL
 from stcurate.matching.indexes import Hits, join_hits
@@ -61,7 +61,6 @@ class NearCandidates:
     def __init__(self, features: Features, engine: Engine) -> None:
         self.features, self.engine = features, engine
         count = len(features.samples)
-        self._patterns = np.zeros((count, len(_FREQUENCIES)), np.float32)
         self._brightness = np.zeros(count, np.float32)
         self._described = np.zeros(count, bool)
         # Thumbnails without padding, for the crops that may have some, and each sample's place among them.
@@ -96,19 +95,22 @@ class NearCandidates:
         found = []
         for batch in _whole_labels(references, texts[references]):
             start, stop = np.searchsorted(keys, [texts[batch[0]], texts[batch[-1]] + 1])
-            posed = np.vstack(
-                [_patterns(self._thumbnails(some), len(_POSES)) for some in chunks(batch, _BATCH)]
-            )
-            hits = indexes.nearest_with_key(
-                self._patterns, asking[start:stop], keys[start:stop], posed, texts[batch], _ANY_DISTANCE
-            )
-            hits = hits._replace(reference=batch[hits.reference // len(_POSES)])
-            found.append(hits.where(hits.query != hits.reference))
+            found.append(self._nearest(asking[start:stop], keys[start:stop], batch))
         hits = join_hits(found)
-        hits = hits.where(np.argsort(hits.distance, kind="stable"))
-        hits = hits.where(np.unique(pair_keys(hits.query, hits.reference), return_index=True)[1])
-        hits = hits.best(_PARTNERS, _ANY_DISTANCE)
         return hits.where(self._on_related_photos(hits.query, hits.reference))
+
+    def _nearest(self, asking: Indices, keys: Indices, references: Indices) -> Hits:
+        plain, posed = (
+            np.vstack([_patterns(self._thumbnails(some), poses) for some in chunks(samples, _BATCH)])
+            for samples, poses in ((asking, 1), (references, len(_POSES)))
+        )
+        texts = self.features.labels.caseless[references]
+        hits = indexes.nearest_with_key(
+            plain[:, 0], np.arange(len(asking)), keys, posed, texts, _ANY_DISTANCE
+        )
+        hits = Hits(asking[hits.query], references[hits.reference // len(_POSES)], hits.distance)
+        hits = hits.where(lowest_of_each(pair_keys(hits.query, hits.reference), hits.distance))
+        return hits.where(hits.query != hits.reference).best(_PARTNERS, _ANY_DISTANCE)
 
     def doubt(self, hits: Hits) -> Floats:
         """Rank proposed pairs: the lower the number, the likelier they are near copies."""
@@ -130,9 +132,8 @@ class NearCandidates:
         tasks = map(self.features.samples.read, chunks(decoded, _PER_TASK))
         self._unpadded = np.concatenate([self._unpadded, *self.engine.map(unpadded_thumbnails, tasks)])
         for some in chunks(samples, _BATCH):
-            thumbnails = self._thumbnails(some)
-            self._patterns[some] = _patterns(thumbnails, 1)[:, 0]
-            self._brightness[some] = thumbnails[:, 2:-2, 4:-4].mean(axis=(1, 2), dtype=np.float32)
+            middles = self._thumbnails(some)[:, 2:-2, 4:-4]
+            self._brightness[some] = middles.mean(axis=(1, 2), dtype=np.float32)
 
     def _thumbnails(self, samples: Indices) -> Pixels:
         thumbnails, at = self.features.thumbnails(samples), self._unpadded_at[samples]

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from stcurate import progress
 from stcurate.engine import Engine
-from stcurate.matching.arrays import Floats, Indices, Mask, chunks, components, pair_keys
+from stcurate.matching.arrays import Floats, Indices, Mask, chunks, components, lowest_of_each, pair_keys
 from stcurate.matching.effort import BestFirst
 from stcurate.matching.features import Features
 from stcurate.matching.indexes import Hits
@@ -22,8 +22,7 @@ def find_near_originals(candidates: NearCandidates, asking: Indices, references:
     hits = candidates.propose(asking, references)
     queue = BestFirst(-candidates.doubt(hits), _allowed_misses(candidates.features))
     correlations = _confirm(candidates, hits, queue, None)
-    order = np.argsort(-correlations, kind="stable")[: np.count_nonzero(correlations)]
-    best = order[np.unique(hits.query[order], return_index=True)[1]]
+    best = lowest_of_each(hits.query, -correlations) & (correlations > 0)
     return np.stack([hits.query[best], hits.reference[best]])
 
 
@@ -64,9 +63,7 @@ def _confirm(candidates: NearCandidates, hits: Hits, queue: BestFirst, group: In
     features, count = candidates.features, len(hits.query)
     results, near = np.zeros(count, COMPARISON), np.zeros(count, bool)
     # A query's runners-up wait until its nearest reference has been compared.
-    is_nearest = np.zeros(count, bool)
-    by_distance = np.argsort(hits.distance, kind="stable")
-    is_nearest[by_distance[np.unique(hits.query[by_distance], return_index=True)[1]]] = True
+    is_nearest = lowest_of_each(hits.query, hits.distance)
 
     def settled() -> Mask:
         if group is None:

@@ -54,7 +54,11 @@ def find_conflicts(features: Features, duplicates: Indices, originals: Indices) 
     labelled = (features.labels.caseless[duplicates] >= 0) & (features.ranks[duplicates] < RANKS["unlabeled"])
     heads = np.unique(originals[labelled])
     members, group = np.r_[heads, duplicates[labelled]], np.r_[heads, originals[labelled]]
-    labels = features.labels.caseless[members]
+    # Another box around a word may well take in its punctuation.
+    other_box = (features.samples.sizes[members] != features.samples.sizes[group]).any(axis=1)
+    labels = features.labels.caseless[
+        np.where(other_box & features.same_word(members, group), group, members)
+    ]
     votes = _count_votes(group, labels)
     head: Indices = np.searchsorted(heads, group)  # the heads come first among the members
     rivals: Mask = (labels != labels[head]) & (votes >= votes[head])

@@ -16,6 +16,7 @@ class Thresholds:
     chance_label_length: int = 4  # characters, above which no label comes by chance
     uniform_distance: float = 0.5  # within which two crops with such a label look alike
     uniform_count: int = 5  # look-alikes of that kind, from which a crop matches only by its bytes
+    uniform_share: float = 0.2  # of its label's samples, that they must be too
     crowd_labels: int = 3  # look-alikes with different labels that make a crowd
     stands_out: float = 9  # how many times closer than the crowd a pair with different labels must be
 
@@ -123,7 +124,7 @@ class Thresholds:
     misses_per_find: int = 3  # further misses that each match allows
     family_misses_per_find: int = 1  # before the split: a relative that is missed is sought again after it
     least_misses: int = 128
-    copy_misses: float = 0.05  # for each sample, among pairs with different labels
+    copy_misses: float = 0.05  # for each sample
     near_misses: float = 0.002  # for each sample
     photo_misses: float = 0.01  # for each photo
 

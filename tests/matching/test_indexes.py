@@ -4,11 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from rapidfuzz.distance import Levenshtein
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
-from stcurate.matching import indexes as search
-from stcurate.matching.arrays import components as lowest_linked
+from stcurate.matching import indexes
 from stcurate.matching.labels import fold_labels, within_one_edit
 
 
@@ -20,7 +17,7 @@ def noisy_copies(count, noise):
 
 def test_the_index_finds_nearly_every_nearest_neighbour():
     references, queries = noisy_copies(30_000, 0.08)
-    hits = search.nearest(queries, np.arange(2000), references, 1.0, probes=6).best(1)
+    hits = indexes.nearest(queries, np.arange(2000), references, 1.0, probes=6).best(1)
     assert (hits.query == hits.reference).sum() > 1980
 
 
@@ -28,7 +25,7 @@ def test_twins_are_found_among_many_and_nothing_else_is():
     vectors, twins = noisy_copies(50_000, 0.01)
     twins[:, 31] = vectors[:, 31] + (twins[:, 31] - vectors[:, 31]) / 10
     both = np.vstack([vectors, twins[:1000]])
-    hits = search.nearly_equal(both, np.arange(len(both)), np.arange(len(both)), 31, 0.02)
+    hits = indexes.nearly_equal(both, np.arange(len(both)), np.arange(len(both)), 31, 0.02)
     assert (hits.query - hits.reference == 50_000).all()
     assert len(hits.query) > 990
 
@@ -43,10 +40,3 @@ def test_every_label_within_one_edit_is_proposed(ours, theirs):
                 edits = Levenshtein.distance(words[one], words[other])
                 expected = edits == 0 or (edits == 1 and min(len(words[one]), len(words[other])) >= 3)
                 assert (at, other) in found if expected else edits <= 2 or (at, other) not in found
-
-
-@given(st.lists(st.tuples(st.integers(0, 19), st.integers(0, 19)), max_size=25))
-def test_links_join_what_scipy_joins(links):
-    first, second = np.array(links, int).reshape(-1, 2).T
-    _, component = connected_components(coo_array((np.ones(len(links)), (first, second)), shape=(20, 20)))
-    assert lowest_linked(20, first, second).tolist() == [component.tolist().index(c) for c in component]

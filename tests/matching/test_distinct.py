@@ -1,0 +1,88 @@
+"""Sound samples are not lost where everything looks alike, and label conflicts are settled by majority."""
+
+import io
+from random import Random
+
+import copies
+import distinct
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+from stcurate.drawn.lettering import draw_word
+from stcurate.matching.align import WHOLE
+from stcurate.matching.spots import differ_in_one_spot
+
+
+def word(text, quality=None):
+    image = draw_word(text, Random(0))
+    return copies.encoded(image, "JPEG", quality=quality) if quality else copies.encoded(image)
+
+
+@pytest.mark.parametrize("camera", ["clean", "shaking"])
+@pytest.mark.parametrize("kind", [distinct.meters, distinct.forms, distinct.lines])
+def test_samples_that_differ_in_one_character_all_stay(built, kind, camera):
+    samples = distinct.samples(kind, camera, 30)
+    assert (built(samples[::2] + samples[1:10:2], against=samples[11::2])["reason"] == "").all()
+
+
+@pytest.mark.parametrize("mark", [(52, 6, 57, 7), (20, 30, 21, 33)])
+def test_a_mark_of_a_few_pixels_tells_two_crops_apart_and_encoding_does_not(mark):
+    plain = Image.new("L", (300, 40), 240)
+    ImageDraw.Draw(plain).text((8, 6), "el ano pasado y el que viene", font=distinct.font(22), fill=20)
+    marked = plain.copy()
+    ImageDraw.Draw(marked).rectangle(mark, fill=20)
+    encoded = Image.open(io.BytesIO(copies.encoded(plain, "JPEG", quality=70)))
+    assert differ_in_one_spot(np.asarray(marked), np.asarray(encoded), WHOLE)
+    assert not differ_in_one_spot(np.asarray(plain), np.asarray(encoded), WHOLE)
+
+
+def test_a_copy_under_a_wrong_label_stands_out_among_look_alikes(built):
+    readings = [(copies.encoded(image), label) for image, label in distinct.meters(12, Random(0))]
+    image, _ = next(distinct.meters(1, Random(0)))
+    rows = built([(copies.encoded(image, "JPEG", quality=98), "wrong"), *readings[6:]], against=readings[:6])
+    assert rows["reason"].tolist() == ["leak", *[""] * 6]
+
+
+def test_printed_characters_all_stay_and_mostly_train(built):
+    rows = built(distinct.samples(distinct.characters, "noisy", 200))
+    assert (rows["reason"] == "").all()
+    assert 17 <= (rows["split"] == "val").sum() <= 23
+
+
+def test_validation_never_takes_the_only_sample_of_a_character(built):
+    rows = built(distinct.samples(distinct.characters, "clean", 20) * 3).query("reason == ''")
+    assert rows["split"].tolist() == ["train"] * 20
+
+
+def test_the_majority_wins_a_label_conflict(built):
+    samples = [(word("maple"), "mapel"), (word("maple", 90), "maple"), (word("maple", 80), "Maple")]
+    rows = built([*samples, (word("maple", 85), "maple")])
+    assert rows["reason"].tolist() == ["duplicate", "", "duplicate", "duplicate"]
+    assert set(rows["match"].dropna()) == {"ours/1.jpg"}
+
+
+@pytest.mark.parametrize(
+    ("edit", "reasons"),
+    [
+        ("", ["label_conflict", "label_conflict"]),
+        ("ours/1.png\tkeep\t", ["duplicate", ""]),
+        ("ours/0.png\tdrop\t", ["rejected", ""]),
+        ("ours/0.png\trelabel\tmaple", ["", "duplicate"]),
+    ],
+)
+def test_a_conflict_with_no_majority_waits_for_an_edit(built, tmp_path, edit, reasons):
+    (tmp_path / "edits.tsv").write_text(f"id\taction\tlabel\n{edit}\n")
+    samples = [(word("maple"), "mapel"), (word("maple"), "maple"), (word("zebra"), "zebra")]
+    assert built(samples, "--edits", tmp_path / "edits.tsv")["reason"].tolist() == [*reasons, ""]
+
+
+def test_a_slow_drift_is_no_chain_of_copies(built):
+    """Each step is too small to see, and the ends are far apart."""
+    pixels = np.asarray(draw_word("Harbour", Random(0)).convert("L")) * 0.6
+    steps = [Image.fromarray((pixels + step).astype(np.uint8)) for step in range(0, 60, 2)]
+    rows = built([(copies.encoded(image), "Harbour") for image in steps]).reset_index()
+    survivors = rows["match"].dropna().str.extract(r"(\d+)")[0].astype(int)
+    assert len(survivors) >= 10
+    assert (rows.loc[survivors, "reason"] == "").all()
+    assert abs(survivors - survivors.index).max() <= 4
