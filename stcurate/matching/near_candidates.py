@@ -126,7 +126,9 @@ class NearCandidates:
     def _describe(self, samples: Indices) -> None:
         samples = samples[~self._described[samples]]
         self._described[samples] = True
-        padded = [some[may_be_padded(self.features.thumbnails(some))] for some in chunks(samples, _BATCH)]
+        precut = self.features.samples.precut
+        as_given = samples if precut is None else samples[precut[samples]]
+        padded = [some[may_be_padded(self.features.thumbnails(some))] for some in chunks(as_given, _BATCH)]
         decoded = np.concatenate([np.empty(0, np.intp), *padded])
         self._unpadded_at[decoded] = len(self._unpadded) + np.arange(len(decoded))
         tasks = map(self.features.samples.read, chunks(decoded, _PER_TASK))
@@ -156,19 +158,18 @@ def share_enough(
     """Tell whether the photos of each pair of samples share much of their words. A word of -1 is ignored."""
     if not len(first):
         return np.zeros(0, bool)
-    from scipy.sparse import coo_array  # slow to import
-
-    names, photo = np.unique(photos, return_inverse=True)
-    counted = words >= 0
-    holds = coo_array(
-        (np.ones(counted.sum(), bool), (photo[counted], words[counted])), shape=(len(names), len(words))
-    ).tocsr()
-    sizes, enough = np.diff(holds.indptr), []
+    photo = np.unique(photos, return_inverse=True)[1]
+    held = np.unique(pair_keys(photo, words)[words >= 0])  # each photo's distinct words, in order
+    holder, word = held >> 32, held & 0xFFFFFFFF
+    sizes = np.bincount(holder, minlength=photo.max() + 1)
+    one, other = photo[first], photo[second]
+    shared = np.zeros(len(first))
     for at in chunks(np.arange(len(first)), _BATCH):
-        one, other = photo[first[at]], photo[second[at]]
-        shared = holds[one].multiply(holds[other]).sum(axis=1)
-        enough.append(shared >= THRESHOLDS.shared_labels * np.minimum(sizes[one], sizes[other]))
-    return np.concatenate(enough)
+        pair, its_words = look_up(one[at], holder, word)
+        sought = pair_keys(other[at][pair], its_words)
+        found = held[np.searchsorted(held, sought).clip(max=len(held) - 1)] == sought
+        shared[at] = np.bincount(pair, found, len(at))
+    return np.asarray(shared >= THRESHOLDS.shared_labels * np.minimum(sizes[one], sizes[other]))
 
 
 def _whole_labels(references: Indices, texts: Indices) -> list[Indices]:

@@ -93,7 +93,9 @@ def contradicted(boxes: Boxes, labels: Indices, other_boxes: Boxes, other_labels
     """Mark the words that the other photo lacks, and in whose place it has a word that this one lacks."""
     ours = (labels >= 0) & ~np.isin(labels, other_labels)
     theirs = (other_labels >= 0) & ~np.isin(other_labels, labels)
-    return np.asarray(ours & (overlaps(boxes[:, None], other_boxes[theirs]) > 0).any(axis=1))
+    return np.asarray(
+        ours & (overlaps(boxes[:, None], other_boxes[theirs]) > THRESHOLDS.same_place_overlap).any(axis=1)
+    )
 
 
 def find_visible_words(pairs: Sequence[tuple[AnnotatedPhoto, AnnotatedPhoto]]) -> list[Mask]:

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from stcurate.matching.arrays import Indices
+from stcurate.matching.arrays import Indices, Mask
 from stcurate.matching.fingerprints import Fingerprints
 from stcurate.matching.labels import Labels
 
@@ -48,6 +48,7 @@ class Samples:
     ranks: NDArray[np.integer]
     read: Callable[[Indices], EncodedImages]
     photos: NDArray[np.uint64] | None = None  # equal for the words of one photo; NO_PHOTO where unknown
+    precut: Mask | None = None  # those that came as crops, and so may be padded; by default all
 
     def __len__(self) -> int:
         return len(self.digests)

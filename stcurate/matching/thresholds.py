@@ -80,13 +80,13 @@ class Thresholds:
     code_length: int = 5  # letters and digits, from which a label with a digit names one thing
     code_correlation: float = 0.88  # for such a code
     rare_correlation: float = 0.93  # for a label that nothing else carries
-    common_correlation: float = 0.96  # for a label with `common_label` different looks or more
+    common_correlation: float = 0.97  # for a label with `common_label` different looks or more
     common_label: int = 32
     chance_correlation: float = 0.975  # for a label that comes by chance
     recoloured_extra: float = 0.03  # more, where colour or brightness differ by over the next two
     highest_correlation: float = 0.99  # that any pair needs
-    recoloured_hue: float = 0.15  # the spread of the channels' log ratios
-    recoloured_brightness: float = 0.45  # their mean
+    recoloured_hue: float = 0.1  # the spread of the channels' log ratios
+    recoloured_brightness: float = 0.27  # their mean
     lit_brightness: float = 50  # gaps in brightness and colour above which a pair is compared later
     lit_colour: float = 25
     cut_off_character: float = 0.4  # of a character's width, that a crop must lack to have lost one
@@ -115,6 +115,7 @@ class Thresholds:
     photo_edge_share: float = 0.125  # of an edge's contrast, allowed on top, as resampling moves edges
     same_scene_gap: int = 16  # between thumbnails, above which two scenes merely share a background
     same_word_overlap: float = 0.5  # the intersection over union of two boxes around one word
+    same_place_overlap: float = 0.2  # the same, from which two words stand in one place
     near_photo_distance: float = 0.2  # between thumbnails of unit length, that proposes a near copy
     near_photo_correlation: float = 0.85
     visible_word_correlation: float = 0.85  # of a word with its place on the other photo
@@ -125,7 +126,7 @@ class Thresholds:
     family_misses_per_find: int = 1  # before the split: a relative that is missed is sought again after it
     least_misses: int = 128
     copy_misses: float = 0.05  # for each sample
-    near_misses: float = 0.002  # for each sample
+    near_misses: float = 0.0015  # for each sample
     photo_misses: float = 0.01  # for each photo
 
 

@@ -20,6 +20,7 @@ def texts_of(rows: pd.DataFrame, at: Indices) -> "pd.Series[str]":
 
 def samples_of(rows: pd.DataFrame, at: Indices, ranks: NDArray[np.integer], crops: Crops) -> Samples:
     slots = rows["slot"].to_numpy()[at].astype(np.intp)
+    precut = rows["precut"].to_numpy()[at]
     return Samples(
         fingerprints=SomeFingerprints(crops.entries["fingerprint"], slots),
         sizes=crops.entries["size"][slots],
@@ -27,7 +28,8 @@ def samples_of(rows: pd.DataFrame, at: Indices, ranks: NDArray[np.integer], crop
         labels=texts_of(rows, at),
         ranks=ranks,
         read=lambda some: crops.places(slots[some]),
-        photos=np.where(rows["precut"].to_numpy()[at], np.uint64(NO_PHOTO), rows["photo"].to_numpy()[at]),
+        photos=np.where(precut, np.uint64(NO_PHOTO), rows["photo"].to_numpy()[at]),
+        precut=precut,
     )
 
 
