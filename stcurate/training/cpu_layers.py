@@ -11,7 +11,6 @@ from stcurate.training import winograd
 # From how many channels, in and out, Winograd's method saves more than its transforms cost: when it is used
 # down the rows, and when also across them.
 MIN_CHANNELS_DOWN, MIN_CHANNELS_ACROSS = 64, 256
-MAX_SIDE = 64  # a transform is one dense matrix, whose cost grows with the square of the side
 MIN_POSITIONS = 1024  # pixels or frames in the batch. With fewer, preparing the weights outweighs the saving
 
 
@@ -43,9 +42,8 @@ class _QuickConv(nn.Conv2d):
         count, _, rows, columns = maps.shape
         channels = min(self.in_channels, self.out_channels)
         large = channels >= MIN_CHANNELS_DOWN and count * rows * columns >= MIN_POSITIONS
-        if large and min(winograd.TILES) <= rows <= MAX_SIDE:
-            across = channels >= MIN_CHANNELS_ACROSS and columns <= MAX_SIDE
-            result = winograd.convolve(maps, self.weight, across=across)
+        if large and rows >= min(winograd.TILES):
+            result = winograd.convolve(maps, self.weight, across=channels >= MIN_CHANNELS_ACROSS)
         else:
             result = functional.conv2d(maps, self.weight, padding=1)
         if self.pool:

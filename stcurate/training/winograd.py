@@ -12,6 +12,7 @@ transforms would lose too much.
 from collections.abc import Callable
 from functools import lru_cache
 from math import ceil
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -24,46 +25,97 @@ _ONEDNN_MIN_LINE = 5  # pixels; with shorter lines it is slower than MKL
 _POINTS = (0, 1, -1, 2, -1 / 2, 1 / 2)  # at which tiles and filters are evaluated as polynomials
 
 
+class _TileMatrix(NamedTuple):
+    """The part of a transform that belongs to one tile."""
+
+    matrix: Tensor  # points × the tile's places
+    places: slice  # along the axis
+
+
 def convolve(maps: Tensor, weight: Tensor, *, across: bool) -> Tensor:
     """Return `conv2d(maps, weight, padding=1)`, transformed down the rows and perhaps also across."""
-    result = _along_first_axis(
-        maps.permute(0, 2, 3, 1), weight.permute(2, 3, 0, 1), _lines_transformed if across else _lines_direct
-    )
-    return result.permute(0, 3, 1, 2)
+    # The axes to be transformed go first, which makes each point's values one piece of memory.
+    filters = weight.permute(2, 3, 0, 1)
+    if across:
+        result = _along_axis(maps.permute(2, 3, 0, 1)[None], filters, _lines_transformed)
+        result = result.squeeze(0).permute(2, 3, 0, 1)
+    else:
+        result = _along_axis(maps.permute(2, 0, 3, 1)[None], filters, _lines_direct)
+        result = result.squeeze(0).permute(1, 3, 0, 2)
+    return result.contiguous(memory_format=torch.channels_last)
 
 
-def _along_first_axis(
-    values: Tensor, filters: Tensor, per_point: Callable[[Tensor, Tensor], Tensor]
-) -> Tensor:
-    """Convolve batch × length × … × channels with filters of 3 × … × outputs × channels.
+def _along_axis(values: Tensor, filters: Tensor, per_point: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """Convolve count × length × … × channels along its length, with filters of 3 × … × outputs × channels.
 
-    `per_point` gets one point's values and filter, both without that axis, and convolves over the others.
+    `per_point` gets one point's tiles, (count × tiles) × … × channels, and its filter, which lacks the first
+    axis. It convolves over whatever axes are left.
     """
     count, length, *rest = values.shape
-    to_points, filter_to_points, from_points = _transforms(length)
-    points = _times(to_points, values.reshape(count, length, -1)).view(
-        count, len(filter_to_points), -1, *rest
-    )
-    point_filters = (filter_to_points @ filters.reshape(TAPS, -1)).view(-1, *filters.shape[1:])
-    products = [
-        per_point(tiles.flatten(0, 1).contiguous(), point_filter).reshape(count, tiles.shape[1], -1)
-        for tiles, point_filter in zip(points.unbind(1), point_filters.unbind(), strict=True)
-    ]
-    return _times(from_points, torch.cat(products, 1)).view(count, length, *rest[:-1], -1)
+    input_blocks, filter_matrix, output_blocks = _transforms(length)
+    points = len(filter_matrix)
+    tiles = _Transform.run(values.reshape(count, length, -1), input_blocks, to_points=True)
+    point_tiles = tiles.view(points, -1, *rest).unbind()
+    point_filters = (filter_matrix @ filters.reshape(TAPS, -1)).view(points, *filters.shape[1:]).unbind()
+    products = torch.stack(list(map(per_point, point_tiles, point_filters)))
+    result = _Transform.run(products.view(*tiles.shape[:3], -1), output_blocks, to_points=False)
+    return result.view(count, length, *rest[:-1], -1)
 
 
-def _times(matrix: Tensor, batch: Tensor) -> Tensor:
-    return torch.bmm(matrix.expand(len(batch), -1, -1), batch)  # `@` would transpose and copy the batch
+class _Transform(torch.autograd.Function):
+    """Goes to points or back from them. Each way is the other's transpose, and so gives its gradient."""
+
+    @classmethod
+    def run(cls, values: Tensor, blocks: list[_TileMatrix], *, to_points: bool) -> Tensor:
+        result: Tensor = cls.apply(values, blocks, to_points)  # type: ignore[no-untyped-call]
+        return result
+
+    @staticmethod
+    def forward(context: Any, values: Tensor, blocks: list[_TileMatrix], to_points: bool) -> Tensor:
+        context.blocks, context.to_points = blocks, to_points
+        return (_to_points if to_points else _from_points)(values, blocks)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        transposed = _from_points if context.to_points else _to_points
+        return transposed(gradient.contiguous(), context.blocks), None, None
+
+
+def _to_points(values: Tensor, blocks: list[_TileMatrix]) -> Tensor:
+    """Turn count × length × rest into points × count × tiles × rest."""
+    count, _, rest = values.shape
+    result = values.new_empty(len(blocks[0].matrix), count, len(blocks), rest)
+    for number in range(count):
+        for tile, (matrix, places) in enumerate(blocks):
+            torch.mm(matrix, values[number, places], out=result[:, number, tile])
+    return result
+
+
+def _from_points(points: Tensor, blocks: list[_TileMatrix]) -> Tensor:
+    """Turn points × count × tiles × rest into count × length × rest. Tiles add up where they overlap."""
+    _, count, _, rest = points.shape
+    result = points.new_empty(count, blocks[-1].places.stop, rest)
+    for number in range(count):
+        written = 0
+        for tile, (matrix, places) in enumerate(blocks):
+            if places.start < written:
+                result[number, written : places.stop].zero_()
+                result[number, places].addmm_(matrix.T, points[:, number, tile])
+            else:
+                torch.mm(matrix.T, points[:, number, tile], out=result[number, places])
+            written = places.stop
+    return result
 
 
 def _lines_direct(lines: Tensor, filters: Tensor) -> Tensor:
-    """Convolve batch × columns × channels with filters of taps × outputs × channels."""
-    maps, weight = lines[:, None].permute(0, 3, 1, 2), filters[None].permute(2, 3, 0, 1)
+    """Convolve … × columns × channels with filters of taps × outputs × channels."""
+    maps, weight = lines.flatten(0, -3)[:, None].permute(0, 3, 1, 2), filters[None].permute(2, 3, 0, 1)
     return functional.conv2d(maps, weight, padding=(0, len(filters) // 2)).permute(0, 2, 3, 1).squeeze(1)
 
 
 def _lines_transformed(lines: Tensor, filters: Tensor) -> Tensor:
-    return _along_first_axis(lines, filters, multiply)
+    """Convolve tiles × columns × batch × channels with filters of taps × outputs × channels."""
+    return _along_axis(lines, filters, lambda pixels, matrix: multiply(pixels.flatten(0, 1), matrix))
 
 
 def multiply(pixels: Tensor, matrix: Tensor) -> Tensor:
@@ -77,17 +129,21 @@ def multiply(pixels: Tensor, matrix: Tensor) -> Tensor:
 
 
 @lru_cache(maxsize=32)
-def _transforms(length: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the matrices for a whole axis, padding included. Its tiles are grouped by point."""
+def _transforms(length: int) -> tuple[list[_TileMatrix], Tensor, list[_TileMatrix]]:
+    """Return the transforms of the input, the filter and the output, for an axis of that length."""
     tile = min(TILES, key=lambda size: ceil(length / size) * (size + TAPS - 1))
-    tiles, points = ceil(length / tile), tile + TAPS - 1
-    to_points = torch.zeros(points, tiles, tiles * tile + TAPS - 1)
-    from_points = torch.zeros(tiles * tile, points, tiles)
-    for number, start in enumerate(range(0, length, tile)):
-        to_points[:, number, start : start + points] = _evaluation(points, points).inverse().T
-        from_points[start : start + tile, :, number] = _evaluation(points, tile).T
-    unpadded = to_points.flatten(0, 1)[:, 1 : length + 1].contiguous()
-    return unpadded, _evaluation(points, TAPS).float(), from_points.flatten(1)[:length]
+    points = tile + TAPS - 1
+
+    def tiled(matrix: Tensor, padding: int) -> list[_TileMatrix]:
+        blocks = []
+        for start in range(-padding, length - padding, tile):
+            first, stop = max(start, 0), min(start + matrix.shape[1], length)  # padding adds nothing
+            columns = matrix[:, first - start : stop - start]
+            blocks.append(_TileMatrix(columns.float().contiguous(), slice(first, stop)))
+        return blocks
+
+    inputs, outputs = _evaluation(points, points).inverse().T, _evaluation(points, tile)
+    return tiled(inputs, padding=1), _evaluation(points, TAPS).float(), tiled(outputs, padding=0)
 
 
 def _evaluation(points: int, coefficients: int) -> Tensor:
