@@ -36,7 +36,7 @@ FOLDS = 2
 MIN_CLOSE_SHARE = 0.25  # an adapted model with fewer close readings has learnt nothing, and is not used
 
 MIN_SUSPICION = 7.5  # nats
-TYPICAL_LOSSES = 15  # where most readings are unsure, a suspect must score so many times their usual loss
+TYPICAL_LOSSES = 10  # where most readings are unsure, a suspect must score so many times their usual loss
 MAX_CLOSE_DISTANCE = 0.5  # edits for each character, up to which a reading counts as close to its label
 MIN_FAR_CONFIDENCE = 0.6  # for each character of a reading that is not close
 LOST_END_WEIGHT = 0.4  # of a reading that only lacks the label's first or last characters
@@ -65,7 +65,8 @@ class _SourceAudit:
         self.wanted = self.usable[wanted[self.usable]]  # like `usable`, in random order
         self.folds = np.zeros(self.starts[-1], np.int8)
         self.judges: list[Judge] = []  # one for each fold
-        self.scores: list[tuple[Inspection, LabelScore]] = []
+        self.agreed = 0  # readings that equal their label; only the others are kept
+        self.disagreed: list[tuple[Inspection, LabelScore]] = []
 
     def subsets(self, samples: Positions) -> Iterator[tuple[Inspection, Subset]]:
         for inspection, start in zip(self.inspections, self.starts, strict=False):
@@ -80,9 +81,8 @@ class _SourceAudit:
         return [subset for _, subset in self.subsets(pool[self.folds[pool] != fold])]
 
     def reads_poorly(self) -> bool:
-        agreed = sum(folded(score.label) == folded(score.reading) for _, score in self.scores)
         probed = min(len(self.wanted), PROBED)
-        return len(self.usable) >= MIN_TO_ADAPT and agreed < MIN_AGREEMENT * probed
+        return len(self.usable) >= MIN_TO_ADAPT and self.agreed < MIN_AGREEMENT * probed
 
 
 def audit_labels(
@@ -117,7 +117,7 @@ def audit_labels(
         found = _suspects(source)
         suspects += found
         findings += _findings(source, found)
-        passed_over = len(source.wanted) - len(source.scores)
+        passed_over = len(source.wanted) - source.agreed - len(source.disagreed)
         if passed_over:
             scope.append(
                 f"{source.name}: {passed_over:,} labels were not judged, as they have no letter or digit, "
@@ -164,7 +164,9 @@ def _read(sources: Sequence[_SourceAudit], part: slice, pool: NetworkWorkers, ti
     with progress.bar(title, sum(len(subset) for _, subset in tasks), "crops") as advance:
         results = pool.map(label_scores.score_labels, iter(tasks))
         for (source, inspection), (_, subset), scores in zip(owners, tasks, results, strict=True):
-            source.scores += ((inspection, score) for score in scores)
+            differing = [score for score in scores if folded(score.label) != folded(score.reading)]
+            source.agreed += len(scores) - len(differing)
+            source.disagreed += ((inspection, score) for score in differing)
             advance(len(subset))
 
 
@@ -196,17 +198,17 @@ def _adapt(
     tasks = ((recogniser, subsets, scratch / f"{fold}.safetensors") for fold, subsets in enumerate(training))
     judges = list(pool.map(label_scores.tune, tasks))
 
-    untuned = [(source.judges, source.scores) for source in sources]
+    untuned = [(source.judges, source.agreed, source.disagreed) for source in sources]
     for source in sources:
-        source.judges, source.scores = judges, []
+        source.judges, source.agreed, source.disagreed = judges, 0, []
     _read(sources, slice(PROBED), pool, "Reading the sample again")
     scope = []
-    for source, (first_judges, first_scores) in zip(sources, untuned, strict=True):
-        close = sum(_is_close(score) for _, score in source.scores)
+    for source, before in zip(sources, untuned, strict=True):
+        close = source.agreed + sum(_is_close(score) for _, score in source.disagreed)
         if close >= MIN_CLOSE_SHARE * min(len(source.wanted), PROBED):
             scope.append(f"{source.name}: judged by {FOLDS} models, each adapted to its other families.")
         else:  # as when most labels belong to other images
-            source.judges, source.scores = first_judges, first_scores
+            source.judges, source.agreed, source.disagreed = before
             scope.append(f"{source.name}: judged by the pretrained recogniser, as adapting to it failed.")
     return scope
 
@@ -218,7 +220,7 @@ def _is_close(score: LabelScore) -> bool:
 def _suspicion(score: LabelScore) -> float:
     """Return the label's margin, less what the model's own weaknesses may account for."""
     label, reading = folded(score.label), folded(score.reading)
-    if label == reading or not reading:
+    if not reading:
         return 0
     if not _is_close(score) and math.exp(-score.reading_loss / len(reading)) < MIN_FAR_CONFIDENCE:
         return 0
@@ -228,11 +230,10 @@ def _suspicion(score: LabelScore) -> float:
 
 def _suspects(source: _SourceAudit) -> list[Prediction]:
     """Return the samples that stand out in their source. `confidence` ranks them, from 0.5 to 1."""
-    typical_loss = median([score.reading_loss for _, score in source.scores] or [0])
+    losses = [0.0] * source.agreed + [score.reading_loss for _, score in source.disagreed]
+    typical_loss = median(losses or [0])
     threshold = max(MIN_SUSPICION, TYPICAL_LOSSES * typical_loss)
-    ranked = [
-        (_suspicion(score), inspection, score) for inspection, score in source.scores if score.margin > 0
-    ]
+    ranked = [(_suspicion(score), inspection, score) for inspection, score in source.disagreed]
     ranked.sort(key=lambda entry: -entry[0])
     return [
         Prediction(
