@@ -25,6 +25,7 @@ from stcurate.formats.predictions import Prediction, write_predictions
 GROWTH = 10  # from the small input to the large one
 SUSPECT_GROWTH = 13  # allows for noise
 MODEL_SHARE = 20  # commands that run a network get one sample in this many
+PRESET = "crnn-real"
 STEPS = {"steps": 2, "batch": 8}
 
 
@@ -93,7 +94,7 @@ class Inputs:
 
     @cached_property
     def run(self):
-        return stcurate.train(self.build, preset="crnn", overrides=STEPS, out=self.folder / "run").out
+        return stcurate.train(self.build, preset=PRESET, overrides=STEPS, out=self.folder / "run").out
 
 
 class QuietHandler(SimpleHTTPRequestHandler):
@@ -151,7 +152,7 @@ MODEL_JOBS = {
     "eval": lambda x: call("eval", "pretrained", x.build, split="train"),
     "check --labels": lambda x: call("check", x.build, labels=True),
     "train-check": lambda x: call("train-check", x.build, report=x.new / "page.html"),
-    "train": lambda x: call("train", x.build, preset="crnn", overrides=STEPS, out=x.new),
+    "train": lambda x: call("train", x.build, preset=PRESET, overrides=STEPS, out=x.new),
     "train --preset finetune": lambda x: call(
         "train", x.build, preset="finetune", overrides=STEPS, out=x.new
     ),
