@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stcurate.matching.arrays import Indices, Mask
 from stcurate.matching.fingerprints import Fingerprints
-from stcurate.matching.labels import Labels
+
+if TYPE_CHECKING:  # workers load this module, and would spend a quarter of a second on pandas
+    from stcurate.matching.labels import Labels
 
 BENCHMARK = 0
 RANKS = {"test": 1, "val": 2, "train": 3, "unlabeled": 4}  # of two copies, the lower rank survives
@@ -44,7 +46,7 @@ class Samples:
     fingerprints: FingerprintTable
     sizes: NDArray[np.integer]  # width and height
     digests: NDArray[np.uint64]  # of the encoded images; 0 for an unreadable one, which matches nothing
-    labels: Labels
+    labels: "Labels"
     ranks: NDArray[np.integer]
     read: Callable[[Indices], EncodedImages]
     photos: NDArray[np.uint64] | None = None  # equal for the words of one photo; NO_PHOTO where unknown

@@ -153,3 +153,17 @@ def test_an_output_that_cannot_be_written_is_explained(build, out):
 def test_a_crashing_worker_is_explained():
     with pytest.raises(stcurate.StcurateError, match="crashed its decoder"), start_engine(1) as engine:
         list(engine.map(os._exit, [1]))
+
+
+def test_the_workers_of_a_build_do_not_load_pandas():
+    """It would cost each of them a quarter of a second, and memory."""
+    modules = [
+        "pipeline.cut_worker",
+        "matching.copy_comparison",
+        "matching.near_comparison",
+        "matching.photos",
+    ]
+    script = (
+        f"import sys, {', '.join(f'stcurate.{name}' for name in modules)}; print('pandas' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
