@@ -1,5 +1,7 @@
 import json
+import shlex
 import shutil
+from pathlib import Path
 from random import Random
 
 import lmdb
@@ -18,6 +20,7 @@ from training.lmdbs import (
 
 import stcurate
 from stcurate import images
+from stcurate.formats.predictions import read_predictions
 from stcurate.training.check import filters, sampling
 
 
@@ -45,7 +48,7 @@ def test_the_demo_build_passes(cli, tmp_path):
     build = stcurate.demo(tmp_path / "demo")
     before = sorted(build.folder.rglob("*"))
     printed = cli("train-check", build.folder).out
-    assert "0 failed, 0 inconclusive" in printed.splitlines()[-1]
+    assert "0 failed, 0 inconclusive" in printed
     assert sorted(build.folder.rglob("*")) == before
     assert build.info.digest in (tmp_path / "data/runs/build-train-check.html").read_text(encoding="utf-8")
 
@@ -166,6 +169,9 @@ def test_mislabelled_samples_head_the_list_with_their_pictures(cli, tmp_path):
     result = stcurate.train_check(data)
     assert result.ok
     assert {suspect.index for suspect in result.suspects[:3]} == set(wrong)
+    *command, suspects_file = shlex.split(result.review)
+    assert command == ["stcurate", "view", str(result.path), "--predictions"]
+    assert read_predictions(Path(suspects_file))["index"].to_pylist() == [s.index for s in result.suspects]
     page = (tmp_path / "data/runs/words-train-check.html").read_text(encoding="utf-8")
     assert "&lt;script&gt;" in page
     assert "<script" not in page
