@@ -22,7 +22,7 @@ from training.own_samples import read_samples, split_families, with_typos, write
 UNSEEN_SHARE = 0.33  # of the photos
 VALIDATION_SHARE = 0.25
 PLANTED_SHARE = 0.15  # of the labels
-STEPS = 200
+STEPS = 100  # about three epochs
 
 
 def tuned(data, name):
@@ -59,6 +59,7 @@ def one_seed(samples, seed):
     print(
         f"Seed {seed}: {len(seen)} seen and {len(unseen)} unseen crops, {len(suspects)} suspects.", flush=True
     )
+    print(*(f"  {name}: {value:.1f}" for name, value in figures.items()), sep="\n", flush=True)
     return figures
 
 
