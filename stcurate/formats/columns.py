@@ -59,6 +59,7 @@ class Columns(NamedTuple):
     outline: tuple[int, ...] = ()
     box_order: str = ""  # as in `Traits.boxes`
     rest: bool = False  # the label runs on to the end of its line
+    may_be_classes: bool = False
 
     @property
     def width(self) -> int:
@@ -69,7 +70,9 @@ class Columns(NamedTuple):
         )
 
     def traits(self, what: str) -> Traits:
-        return Traits(what, ICDAR_MARK if self.outline else "", boxes=self.box_order)
+        return Traits(
+            what, ICDAR_MARK if self.outline else "", boxes=self.box_order, may_be_classes=self.may_be_classes
+        )
 
     @property
     def has_extras(self) -> bool:
@@ -119,7 +122,8 @@ def choose(
         if not header:  # a separator may be typed twice
             spare = [at for at in spare if any(str(row[at]).strip() for row in sample)] or spare[:1]
         label = _label(header, spare, image, where, outlined=bool(outline))
-    return Columns(image, label, split, subset, group, outline, order, rest)
+    is_headed_label = label is not None and label < len(header) and heading(header[label]) == "label"
+    return Columns(image, label, split, subset, group, outline, order, rest, is_headed_label)
 
 
 def _outline(

@@ -77,7 +77,7 @@ def format_name(typed: str) -> str:
 
 
 def recognise(file: LabelFile, name: str = "auto") -> Format | None:
-    """Return the file's format. Given a name, only that format and lists of splits are tried."""
+    """Return the file's format. Given a format's name, only that one is tried."""
     candidates = (one for one in FORMATS if one.kind == file.kind and name in (*ANY_FORMAT, one.name))
     return next((one for one in candidates if one.fits(file)), None)
 

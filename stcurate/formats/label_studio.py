@@ -107,7 +107,8 @@ def _read(file: LabelFile) -> Listing:
     if not fields:
         remedy = "Submit annotations that have a TextArea, and export them again; predictions are not labels."
         raise no_text(file.path, f"{_WHAT} tasks", remedy)
-    field = choose_text_field(fields, file.spec.text_field, file.path, _WHAT, "", typed=fields)
+    areas = fields if read_task is _full_task else []  # in JSON-MIN, a choice looks like a text
+    field = choose_text_field(fields, file.spec.text_field, file.path, _WHAT, "", typed=areas)
     return Listing(Traits(_WHAT, ICDAR_MARK), _rows(file, tasks, field), "task", foreign_paths=True)
 
 

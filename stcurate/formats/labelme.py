@@ -18,7 +18,11 @@ class _Shape(msgspec.Struct):
     points: Points
     shape_type: str | None = None
     description: str | None = None
+    text: str | None = None  # AnyLabeling has this in place of `description`
     difficult: bool = False
+
+    def __post_init__(self) -> None:
+        self.description = self.description or self.text
 
 
 def _read(files: Sequence[LabelFile]) -> Sidecars:
@@ -36,11 +40,12 @@ def _read(files: Sequence[LabelFile]) -> Sidecars:
         records += [record for _, record in numbered]
         file.release()
     what = "LabelMe"
-    if _text_field(files[0], shapes) == "description":
+    field = _text_field(files[0], shapes)
+    if field == "description":
         what += ", with the text in 'description'"
         for record, shape in zip(records, shapes, strict=True):
             record.label = shape.description or ""
-    return Sidecars(Traits(what, ICDAR_MARK, "difficult"), sidecars)
+    return Sidecars(Traits(what, ICDAR_MARK, "difficult", may_be_classes=field == "label"), sidecars)
 
 
 def _text_field(file: LabelFile, shapes: Sequence[_Shape]) -> str:
@@ -53,7 +58,11 @@ def _text_field(file: LabelFile, shapes: Sequence[_Shape]) -> str:
     labels, descriptions = {shape.label for shape in described}, {shape.description for shape in described}
     if len(descriptions) < len(labels) and not any(map(is_class_name, labels)):
         return "label"  # the same remark on different words
-    if any(map(is_class_name, labels)) or len(labels) < len(descriptions) or len(described) == len(shapes):
+    if (
+        any(map(is_class_name, labels))
+        or len(labels) < len(descriptions)
+        or labels == {shape.label for shape in shapes}
+    ):
         return "description"
     if all(shape.description == shape.label for shape in described):
         return "label"

@@ -31,6 +31,7 @@ class Traits(NamedTuple):
     # Set where outlines must be checked against the images. One of four numbers is then a box in this order:
     # `xywh`, `xyxy`, `cxcywh` or `unknown`.
     boxes: str = ""
+    may_be_classes: bool = False  # the labels stand where the format usually has a shape's class
 
 
 class Listing(NamedTuple):

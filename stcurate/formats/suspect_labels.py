@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from stcurate.formats.listing import is_image
-from stcurate.formats.text_fields import is_class_name
+from stcurate.formats.text_fields import is_class_name, may_be_class_name
 from stcurate.store.splits import SPLIT_OF_WORD
 
 NEARLY_ALL = 0.9
@@ -15,7 +15,7 @@ FIELD_AFTER = "end with a further field"
 CLASS_NAMES = "are names of classes, as in a file for detection only"
 
 _LABELS_PER_VALUE = 3  # a field has few values: at most one for this many labels
-_MIN_OF_ONE_CLASS = 20  # outlines that all have the same label, whatever it is
+_MIN_PER_CLASS = 5  # outlines for each distinct label, where all are spelt like classes
 _FIRST, _LAST = 0, -1
 
 _NUMBER = r"-?\d++(?:\.\d++)?"
@@ -47,7 +47,7 @@ def is_number_with_commas(label: str) -> bool:
     return _WITH_COMMAS.fullmatch(label.strip()) is not None
 
 
-def suspect(labels: Sequence[str], *, outlined: bool) -> Suspicion | None:
+def suspect(labels: Sequence[str], *, outlined: bool, may_be_classes: bool = False) -> Suspicion | None:
     """Say what is wrong with nearly all of these labels, if anything is. Empty ones do not count."""
     labels = [label.strip() for label in labels if label.strip()]
     tests: dict[str, Callable[[str], object]] = {
@@ -58,7 +58,7 @@ def suspect(labels: Sequence[str], *, outlined: bool) -> Suspicion | None:
     if 2 * sum(len(re.findall(_NUMBER, label)) > 2 for label in labels) >= len(labels):
         tests["are lists of numbers"] = _is_list_of_numbers
     if outlined:
-        tests[CLASS_NAMES] = _class_test(labels)
+        tests[CLASS_NAMES] = _class_test(labels, may_be_classes=may_be_classes)
     if len(labels) > 1:
         tests[FIELD_BEFORE], tests[FIELD_AFTER] = _field_test(labels, _FIRST), _field_test(labels, _LAST)
         tests["hold a tab"] = lambda label: "\t" in label
@@ -128,15 +128,16 @@ def _are_few(values: Sequence[str]) -> bool:
     return len(set(values)) <= max(len(values) // _LABELS_PER_VALUE, 1)
 
 
-def _class_test(labels: Sequence[str]) -> Callable[[str], bool]:
+def _class_test(labels: Sequence[str], *, may_be_classes: bool) -> Callable[[str], bool]:
     distinct = set(labels)
-    is_class_number = distinct <= {"0", "1"} and len(labels) > 2
-    is_one_class = len(distinct) == 1 and (len(labels) >= _MIN_OF_ONE_CLASS or is_class_number)
+    are_classes = distinct in ({"0"}, {"1"}) and len(labels) > 2
+    if may_be_classes and len(labels) >= _MIN_PER_CLASS * len(distinct):
+        are_classes = are_classes or all(map(may_be_class_name, distinct))
     repeats = len(labels) > len(distinct)
 
     def test(label: str) -> bool:
         """A class is in lower case, or capitalised if it repeats. `CAR` and a lone `Car` are words."""
         is_typed_so = label.islower() or (repeats and not label.isupper())
-        return is_one_class or (is_typed_so and is_class_name(label.removesuffix(" 0").removesuffix(" 1")))
+        return are_classes or (is_typed_so and is_class_name(label.removesuffix(" 0").removesuffix(" 1")))
 
     return test

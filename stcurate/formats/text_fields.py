@@ -17,12 +17,17 @@ _CLASS = re.compile(
     r"(text|txt|word|line|char|character|digit|number|ocr|handwrit(ing|ten)|printed"
     r"|sign|label|object|region)s?"
     r"(text|line|box|region|area|block)?|(licen[cs]e|number)?plates?|licen[cs]e|lp|meter|display"
-    r"|car|vehicle|person|table|figure|paragraph"
+    r"|car|vehicle|person|table|figure|paragraph|true|false"
 )
 
 
 def is_class_name(label: str) -> bool:
     return _CLASS.fullmatch(heading(label)) is not None
+
+
+def may_be_class_name(label: str) -> bool:
+    """Tell whether a label is a usual class, or is spelt as people spell theirs: `total`, `invoice_date`."""
+    return is_class_name(label) or re.fullmatch(r"[a-z][a-z_ -]+", label) is not None
 
 
 def is_text_field(name: str) -> bool:
@@ -59,7 +64,11 @@ def choose_text_field(
             f"{file}: {what}, where the text may be in {' or '.join(map(repr, candidates))}. "
             f"Name one, as in --text-field '{candidates[0]}'."
         )
-    remedy = f"If the names of the classes are the text, add --text-field {class_field}."
+    remedies = []
+    if class_field:
+        remedies.append(f"If the names of the classes are the text, add --text-field {class_field}.")
     if fields:
-        remedy += f" That option can also name one of: {', '.join(fields)}."
-    raise no_text(file, f"{what} for detection only", remedy)
+        remedies.append(
+            f"If the text is in one of {', '.join(fields)}, name that with the option --text-field."
+        )
+    raise no_text(file, f"{what} for detection only", " ".join(remedies))

@@ -7,35 +7,12 @@ from stcurate.formats.label_file import LabelFile
 from stcurate.formats.listing import ICDAR_MARK, Sidecar, SidecarFormat, Sidecars, Traits, place
 from stcurate.formats.records import Record
 from stcurate.formats.shapes import between, coordinates, degrees, photo_size, turned
-from stcurate.formats.text_fields import choose_text_field, is_class_name, is_text_field
+from stcurate.formats.text_fields import choose_text_field, is_text_field, may_be_class_name
 
 _WHAT = "Pascal VOC"
 _NAME = "name"
 _STANDARD = {"pose", "truncated", "difficult", "occluded"}
 _SIDES = ("xmin", "ymin", "xmax", "ymax")
-# The challenge's own classes, beside those that `is_class_name` knows.
-_VOC_CLASSES = frozenset(
-    [
-        "aeroplane",
-        "bicycle",
-        "bird",
-        "boat",
-        "bottle",
-        "bus",
-        "cat",
-        "chair",
-        "cow",
-        "diningtable",
-        "dog",
-        "horse",
-        "motorbike",
-        "pottedplant",
-        "sheep",
-        "sofa",
-        "train",
-        "tvmonitor",
-    ]
-)
 _MIN_DISTINCT_NAMES = 0.5  # as a share of the objects; classes repeat, and words rarely do
 
 
@@ -77,9 +54,7 @@ def _text_field(file: LabelFile, objects: Sequence[dict[str, str]]) -> str:
     fields = list(dict.fromkeys(name for one in objects for name in one if name != _NAME))
     names = {one.get(_NAME, "") for one in objects}
     are_words = len(names) > max(1, _MIN_DISTINCT_NAMES * len(objects))
-    are_words = are_words and 2 * sum(is_class_name(name) or name in _VOC_CLASSES for name in names) < len(
-        names
-    )
+    are_words = are_words and 2 * sum(map(may_be_class_name, names)) < len(names)
     if are_words and not file.spec.text_field and not any(map(is_text_field, fields)):
         return _NAME
     return choose_text_field(fields, file.spec.text_field, file.path, _WHAT, _NAME)

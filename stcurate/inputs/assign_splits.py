@@ -72,8 +72,8 @@ class Splits:
             kept.append(name)
         return kept
 
-    def read_list(self, file: Path, rows: Iterable[Row]) -> int:
-        """Take the splits from a list of images alone, and return how many images it names.
+    def read_list(self, file: Path, rows: Iterable[Row]) -> set[str | None]:
+        """Take the splits from a list of images alone, and return those of the images that it names.
 
         An image in several lists, as in Pascal VOC's `trainval` and `val`, goes to the most protected split.
         """
@@ -81,14 +81,14 @@ class Splits:
         scope = start
         while scope and scope not in self._folders_with_images:
             scope = split_path(scope[:-1])[0]
-        count = 0
+        splits = set()
         for _, record, own in rows:
             split = (own or "").partition("/")[0] or stated
             for image in self._images_named(record.image.replace("\\", "/"), start, scope, split):
-                count += 1
+                splits.add(split)
                 if split:
                     self.listed[image] = max(split, self.listed.get(image, split), key=PROTECTION.index)
-        return count
+        return splits
 
     def _images_named(self, written: str, start: str, scope: str, split: str | None) -> list[str]:
         stem = stem_of(written)

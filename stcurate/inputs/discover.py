@@ -1,7 +1,6 @@
 """What an input holds. Each of its files is read, or named in a note."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -12,10 +11,10 @@ from pathlib import Path, PurePath
 from msgspec.structs import replace
 
 from stcurate.errors import AnnotationError, MissingDataError, StcurateError
-from stcurate.formats import crop_texts, icdar, known
+from stcurate.formats import known
 from stcurate.formats.file_names import read_file_names, suggest_options, usual_pattern
 from stcurate.formats.label_file import LabelFile
-from stcurate.formats.listing import ListFormat, Listing, NoTextError, SidecarFormat, Traits, is_image
+from stcurate.formats.listing import ListFormat, Listing, NoTextError, Traits, is_image
 from stcurate.formats.lmdb_records import read_lmdb
 from stcurate.formats.records import Record
 from stcurate.inputs import names, overlap, refusals
@@ -26,7 +25,6 @@ from stcurate.inputs.candidates import (
     OTHER_IMAGES,
     Candidates,
     in_natural_order,
-    is_by_product,
     list_candidates,
     may_hold_labels,
 )
@@ -34,11 +32,11 @@ from stcurate.inputs.disk import Disk, stem_of
 from stcurate.inputs.found import Found, PackedRecords
 from stcurate.inputs.gather import FIRST_ROWS, Gatherer
 from stcurate.inputs.locate import LEVELS
+from stcurate.inputs.sort_files import sort_files
 from stcurate.limits import MAX_SEARCHED_FOLDERS
 from stcurate.recipe import Input
 from stcurate.store import manifest, publish
 from stcurate.store.containers import Container, local_path
-from stcurate.store.edits import is_edits_file
 from stcurate.store.lmdbs import DATA_FILE
 from stcurate.store.sets import EXPORT_FILE, find_sets, has_labels, is_own_build
 from stcurate.store.splits import dataset_name, path_text, stated_split
@@ -198,7 +196,9 @@ class Discovery:
             )
 
     def _read_label_files(self, paths: Sequence[Path]) -> None:
-        listings, sidecars = self._recognise(paths)
+        files = sort_files(list(map(self._open, paths)))
+        listings = files.listings
+        self.unknown, self.textless, self.passed = files.unknown, files.textless, files.by_products
         bare = {path: listing for path, listing in listings.items() if not listing.labeled}
         if self.is_folder:
             for path, listing in bare.items():
@@ -210,11 +210,11 @@ class Discovery:
                 found += self.gather.listing(path, listings.pop(path), files=len(paths))
             except NoTextError as error:
                 self.textless[path] = error
-        for (_, kind), files in sidecars.items():
+        for (_, kind), group in files.sidecars.items():
             try:
-                found += self.gather.sidecars(kind.read(files))
+                found += self.gather.sidecars(kind.read(group))
             except NoTextError as error:
-                self.textless |= dict.fromkeys((file.path for file in files), error)
+                self.textless |= dict.fromkeys((file.path for file in group), error)
         self.gather.guards.check_small_files()
         settle_boxes(found, self.spec)
         needless = set(
@@ -222,60 +222,6 @@ class Discovery:
         )
         self.found += [one for one in found if id(one) not in needless]
         self.passed += sorted({one.file for one in found} - {one.file for one in self.found})
-
-    def _recognise(
-        self, paths: Sequence[Path]
-    ) -> tuple[dict[Path, Listing], dict[tuple[Path, SidecarFormat], list[LabelFile]]]:
-        """Return the lists, and the sidecars by their folder and format."""
-        listings: dict[Path, Listing] = {}
-        sidecars: dict[tuple[Path, SidecarFormat], list[LabelFile]] = defaultdict(list)
-        has_others = not all(map(is_by_product, paths))
-        for file in map(self._open, paths):
-            if has_others and is_by_product(file.path):
-                self.passed.append(file.path)
-                continue
-            try:
-                kind = self._format_of(file)
-                if isinstance(kind, ListFormat):
-                    listings[file.path] = kind.read(file)
-                elif kind:
-                    sidecars[file.path.parent, kind].append(file)
-                    file.release()
-                else:
-                    self.unknown.append(file)
-                    file.release()
-            except NoTextError as error:
-                self.textless[file.path] = error
-        for folder, kind in list(sidecars):  # among outlines, a file with none is empty or broken
-            if kind is icdar.FORMAT:
-                sidecars[folder, kind] += sidecars.pop((folder, crop_texts.FORMAT), [])
-        self._adopt_orphans(sidecars)
-        return listings, sidecars
-
-    def _adopt_orphans(self, sidecars: dict[tuple[Path, SidecarFormat], list[LabelFile]]) -> None:
-        """Put a text file whose image is missing with the others that are named like it, so it is counted."""
-
-        def naming(file: LabelFile) -> tuple[Path, str]:
-            return file.path.parent, re.sub(r"\d+", "0", file.path.name)
-
-        texts = (
-            (files for (_, kind), files in sidecars.items() if kind.kind == "text") if self.unknown else ()
-        )
-        groups = {naming(file): files for files in texts for file in files}
-        for file in self.unknown:
-            groups.get(naming(file), []).append(file)
-        self.unknown = [file for file in self.unknown if naming(file) not in groups]
-
-    def _format_of(self, file: LabelFile) -> known.Format | None:
-        may_be_edits = file.kind == "text" and any("action" in line.lower() for _, line in file.head)
-        if may_be_edits and is_edits_file(file.path):
-            raise NoTextError(f"{file.path}: a file of edits. Name it with --edits.")
-        if self.spec.format in known.ANY_FORMAT:
-            return known.recognise(file)
-        kind = known.recognise(file, self.spec.format)
-        if kind is None and self.is_folder and stated_split(PurePath(file.path.name)):
-            return _as_split_list(file)
-        return kind
 
     def _read_split_lists(self, paths: Sequence[Path]) -> None:
         """Beside labels in file names, a list named for a split gives that split, whatever else it holds."""
@@ -288,10 +234,10 @@ class Discovery:
                 self.unknown.append(file)
 
     def _read_split_list(self, path: Path, listing: Listing) -> None:
-        before = dict(self.splits.listed) if not self.splits.of_label_file(path) else None
-        if not self.splits.read_list(path, listing.rows):  # its lines are more than names, as `OPEN a.png` is
+        splits = self.splits.read_list(path, listing.rows)
+        if not splits:  # its lines are more than names, as `OPEN a.png` is
             self.unknown.append(self._open(path))
-        elif before == self.splits.listed:
+        elif splits == {None}:
             self.passed.append(path)
 
     def _read_images(self, images: Sequence[str]) -> None:
@@ -340,12 +286,3 @@ class Discovery:
         return refusals.some(
             [file if isinstance(file, str) else path_text(file.relative_to(self.top)) for file in files]
         )
-
-
-def _as_split_list(file: LabelFile) -> ListFormat | None:
-    """Lists of images alone give their splits whichever format --format names."""
-    with suppress(StcurateError):
-        kind = known.recognise(file)
-        if isinstance(kind, ListFormat) and not kind.read(file).labeled:
-            return kind
-    return None

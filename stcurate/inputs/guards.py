@@ -42,14 +42,16 @@ class Guards:
         if len(worded) < _SMALL_FILE and files > _MANY_FILES:
             self._small.append((where, worded))
         else:
-            _refuse_suspect(where, worded, traits.what)
+            _refuse_suspect(where, worded, traits)
         _refuse_photos(where, worded)
         self._refuse_indices(file, where, [str(record.label).strip() for record in worded])
 
     def check_small_files(self) -> None:
         if self._small:
             records = list(chain.from_iterable(records for _, records in self._small))
-            _refuse_suspect(f"{self._small[0][0]} and {len(self._small) - 1:,} more files", records)
+            _refuse_suspect(
+                f"{self._small[0][0]} and {len(self._small) - 1:,} more files", records, Traits("")
+            )
 
     def _refuse_indices(self, file: Path, where: str, labels: Sequence[str]) -> None:
         """Refuse whole numbers that lie beside a list of the words that they stand for."""
@@ -66,15 +68,14 @@ class Guards:
                 )
 
 
-def _refuse_suspect(where: str, records: Sequence[Record], what: str = "") -> None:
-    """`what` is the format that the records were read as."""
+def _refuse_suspect(where: str, records: Sequence[Record], traits: Traits) -> None:
     outlined = any(record.polygon is not None for record in records)
     labels = [(record.label or "").strip() for record in records]
-    suspicion = suspect(labels, outlined=outlined)
+    suspicion = suspect(labels, outlined=outlined, may_be_classes=traits.may_be_classes)
     if suspicion is None:
         return
     remedy = "Leave only the text in each label."
-    separator, before, after = _WITHOUT_A_FIELD.get(what.partition(",")[0], ("\n", "", ""))
+    separator, before, after = _WITHOUT_A_FIELD.get(traits.what.partition(",")[0], ("\n", "", ""))
     counts = {label.count(separator) for label in labels}
     if suspicion.what == FIELD_BEFORE and 0 not in counts:
         remedy = f"If it is just one field, {before} leaves it out."

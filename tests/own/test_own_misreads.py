@@ -89,6 +89,8 @@ def kept(rows):
         ("gt.txt", listed("{n}.png\t\t{word}"), WORDS),
         ("gt_0.txt", "x1,y1,x2,y2,x3,y3,x4,y4,text\n" + outlines("{quad},####{word}"), WORDS),
         ("gt_0.txt", 'My words,,,,\n"10","5","120","5","120","35","10","35","A,B"\n,,,,,,,,', ["A,B"]),
+        ("0.json", labelme(("field", "MAPLE"), ("field", "")), ["MAPLE", ""]),
+        ("0.json", {"imagePath": "0.png", "shapes": [{"label": "a", "text": "B", "points": POINTS}]}, ["B"]),
         ("gt.ann", listed("{n}.png {word}"), WORDS),
         (
             "m.jsonl",
@@ -155,6 +157,8 @@ def test_a_dialect_is_read_right(photos, file, content, expected):
         ("gt.txt", '0.png, "A"\n1.png, B', ":2: expected", [["A", "B"]]),
         ("Label.txt", paddle(WORDS, difficult=True), "flag 'difficult'", [WORDS]),
         ("coco.json", COCO, "COCO JSON for detection only", [["MAPLE"], None]),
+        ("0.xml", voc("date", "total"), "Pascal VOC for detection only", [["date", "total"], None]),
+        ("0.json", labelme(*[("date", ""), ("total", "")] * 5), "names of classes", [["date", "total"] * 5]),
         ("0.xml", voc("7", "7", "7"), "Pascal VOC for detection only", [["7"] * 3, None]),
         ("a.xml", cvat(label="MAPLE"), "CVAT XML for detection only", [["MAPLE"], None]),
         ("a.xml", cvat(("text", "A"), ("value", "B")), "'text' or 'value'", [["A"]]),
