@@ -8,9 +8,9 @@ from torch.nn import functional
 
 from stcurate.training import winograd
 
-# From how many channels, in and out, Winograd's method saves more than its transforms cost: when it is used
-# down the rows, and when also across them.
-MIN_CHANNELS_DOWN, MIN_CHANNELS_ACROSS = 64, 256
+# From where Winograd's method saves more than its transforms cost.
+MIN_CHANNELS = 64  # in and out, to use it down the rows
+MIN_CHANNEL_PAIRS_ACROSS = 128 * 256  # in times out, to use it across them too
 MIN_POSITIONS = 1024  # pixels or frames in the batch. With fewer, preparing the weights outweighs the saving
 
 
@@ -41,20 +41,21 @@ class _QuickConv(nn.Conv2d):
     def forward(self, maps: Tensor) -> Tensor:
         count, _, rows, columns = maps.shape
         channels = min(self.in_channels, self.out_channels)
-        large = channels >= MIN_CHANNELS_DOWN and count * rows * columns >= MIN_POSITIONS
+        large = channels >= MIN_CHANNELS and count * rows * columns >= MIN_POSITIONS
         if large and rows >= min(winograd.TILES):
-            result = winograd.convolve(maps, self.weight, across=channels >= MIN_CHANNELS_ACROSS)
+            across = self.in_channels * self.out_channels >= MIN_CHANNEL_PAIRS_ACROSS
+            result = winograd.convolve(maps, self.weight, across=across)
         else:
             result = functional.conv2d(maps, self.weight, padding=1)
         if self.pool:
             result = self.pool(result)
-        return result if self.bias is None else result + self.bias[:, None, None]
+        return result if self.bias is None else result.add_(self.bias[:, None, None])
 
 
 class _QuickLinear(nn.Linear):
     def forward(self, values: Tensor) -> Tensor:
         rows = values.reshape(-1, self.in_features)
-        if len(rows) < MIN_POSITIONS or min(self.in_features, self.out_features) < MIN_CHANNELS_DOWN:
+        if len(rows) < MIN_POSITIONS or min(self.in_features, self.out_features) < MIN_CHANNELS:
             return super().forward(values)
         result = winograd.multiply(rows.contiguous(), self.weight).view(*values.shape[:-1], -1)
         return result if self.bias is None else result + self.bias
