@@ -23,6 +23,7 @@ from stcurate.training.config import Protocol, TrainSettings
 SYNTHETIC = ("mjsynth", "synthtext")
 MAX_HELD_OUT = 5000  # per set, where the data has no validation split
 HELD_OUT_SHARE = 0.1
+LABELS_AT_A_TIME = 200_000  # reading more takes long enough to show its progress
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,20 @@ class Subset:
         return Reader(self.stored.path, readahead=False)  # the loader shares it, and reads at random
 
     def labels(self) -> Iterator[str]:
-        for index in map(int, self.indices):
-            label = self.reader.label(index)
-            if label is None:
-                raise StcurateError(f"{self.stored.path}: record {index} has no label. Name labelled data.")
-            yield label
+        if len(self) <= LABELS_AT_A_TIME:
+            yield from map(self._label, self.indices.tolist())
+            return
+        with progress.bar(f"Reading {self.stored.name}", len(self), "labels", prompt=True) as advance:
+            for start in range(0, len(self), LABELS_AT_A_TIME):
+                indices = self.indices[start : start + LABELS_AT_A_TIME].tolist()
+                yield from map(self._label, indices)
+                advance(len(indices))
+
+    def _label(self, index: int) -> str:
+        label = self.reader.label(index)
+        if label is None:
+            raise StcurateError(f"{self.stored.path}: record {index} has no label. Name labelled data.")
+        return label
 
 
 class Screening(msgspec.Struct):

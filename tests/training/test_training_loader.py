@@ -16,11 +16,11 @@ from PIL import Image, ImageFilter
 from training.lmdbs import drawn, read, texts, write
 
 import stcurate
-from stcurate import images
+from stcurate import images, progress
 from stcurate.networks import hardware
 from stcurate.networks.input_shape import Shape
 from stcurate.store.sets import StoredSet
-from stcurate.training import augment, corruptions, crop_cache, distributed
+from stcurate.training import augment, corruptions, crop_cache, distributed, selection
 from stcurate.training.batches import BatchSource, OrderedBatches, shares
 from stcurate.training.draws import Draws
 from stcurate.training.selection import Subset
@@ -116,6 +116,14 @@ def test_processes_together_see_the_batch_of_one(sets, monkeypatch, views):
         share = next(BatchSource(sets, views, CPU, (0,), 13).batches(range(4, 5)))
         assert share.labels == whole.labels[rank::3]
         assert (share.images.float() - whole.images[:, rank::3]).abs().mean() < 0.01
+
+
+def test_reading_the_labels_of_a_large_set_shows_progress(sets, monkeypatch, capsys):
+    monkeypatch.setattr(selection, "LABELS_AT_A_TIME", 4)
+    monkeypatch.setattr(progress, "PROMPT_SECONDS", -1)
+    with progress.shown():
+        assert list(sets[0].labels()) == texts(9)
+    assert "Reading a: 4/9 labels" in capsys.readouterr().err
 
 
 def test_a_script_with_workers_needs_no_main_guard_and_keeps_them(tree, tmp_path):
