@@ -78,7 +78,8 @@ def test_a_run_that_gets_worse_returns_the_untuned_model(cli, tmp_path):
     write(tmp_path / "data" / "val" / "words", words)
     stages = finetune(cli, tmp_path / "data", tmp_path / "run", "steps=3")
     assert stages["final"]["accuracy"] == stages["untuned"]["accuracy"] > 0.5
-    assert [reading.text for reading in stcurate.load(tmp_path / "run").read(drawn(["Pizza"]))] == ["Pizza"]
+    readings = stcurate.load(tmp_path / "run").read(drawn(["MARKET"]))
+    assert [reading.text for reading in readings] == ["MARKET"]
 
 
 def test_a_character_that_the_model_lacks_is_learnt(cli, tmp_path):
