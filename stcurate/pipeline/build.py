@@ -20,7 +20,13 @@ from stcurate.pipeline.cache.crops import Cache, Crops
 from stcurate.pipeline.cut import cut
 from stcurate.pipeline.destination import Destination, open_destination
 from stcurate.pipeline.detect import cap_repeats, detect, photo_notes
-from stcurate.pipeline.edit import apply_edits, find_edits, reject, rename_edited_benchmarks
+from stcurate.pipeline.edit import (
+    apply_edits,
+    find_edits,
+    note_futile_edits,
+    reject,
+    rename_edited_benchmarks,
+)
 from stcurate.pipeline.match import match
 from stcurate.pipeline.parse import parse
 from stcurate.pipeline.plan import Plan, make_plan
@@ -124,6 +130,7 @@ def _run_steps(
     select(rows, parts, recipe)
     remarks += select_where(rows, parts, recipe.select.where)
     reject(rows, edits)
+    note_futile_edits(rows, edits)
     rename_edited_benchmarks(rows, part_infos, edits)
     sets = number_samples(rows, crops if cache else None)
 
@@ -156,7 +163,8 @@ def _match_plain_crops(
         crops = cut(plain, parts, msgspec.structs.replace(recipe, crop=Crop()), engine, cache)
     match(plain, parts, recipe.match, crops, engine)
     rows["reason"] = plain["reason"]
-    rows["match"] = plain["match"].mask(rows["keep"])
+    rows["overrules"] = plain["overrules"]
+    rows["match"] = plain["match"].mask(rows["keep"] & rows["reason"].isna())
 
 
 def _as_list(values: Paths) -> list[str]:

@@ -14,6 +14,7 @@ import pandas as pd
 
 from stcurate import catalogue
 from stcurate.formats.records import Part
+from stcurate.matching.labels import LabelIds
 from stcurate.pipeline.cache.crops import Crops
 from stcurate.pipeline.cut import note_results
 from stcurate.pipeline.parse import BOX
@@ -21,7 +22,7 @@ from stcurate.pipeline.rows import OVERRULED, Mask, by_part, kept
 from stcurate.pipeline.screen import screen, screen_sizes
 from stcurate.recipe import Recipe
 from stcurate.store.builds import PartInfo
-from stcurate.store.edits import EDITED_SUFFIX, EditsFile
+from stcurate.store.edits import EDITED_SUFFIX, RULES, EditsFile
 from stcurate.store.frames import TEXT_DTYPE
 
 LABELED_PART = "labeled"  # holds the unlabeled and model-labelled words that edits have given a label
@@ -30,7 +31,7 @@ LABELED_PART = "labeled"  # holds the unlabeled and model-labelled words that ed
 _ENDED_BY_A_LABEL = ("dont_care", "low_score", "upside_down", "low_confidence", "too_short")
 _NOT_IN_THE_BUILD = ("not_in_variant", "not_selected")
 _REVISED_COLUMNS = (
-    *("label", "original_label", "pseudo_label", "confidence", "keep", "reason"),
+    *("label", "original_label", "pseudo_label", "confidence", "keep", "overrules", "reason"),
     *("width", "height", "part", "set", "split", "family"),
 )
 _IDS_TO_SUGGEST_FROM = 2000
@@ -43,7 +44,7 @@ class RowEdits:
     # For each row that is kept or relabelled: its `label` from the edit, and its `reason` from parse.
     revised: pd.DataFrame
     notes: list[str] = field(default_factory=list)
-    changed_sets: set[str] = field(default_factory=set)
+    changed_tests: set[str] = field(default_factory=set)  # names of sets
 
     def need_crops(self, rows: pd.DataFrame) -> Mask:
         """Mark the rows that an edit may bring back, and that must be cut although they have a reason."""
@@ -72,6 +73,8 @@ def find_edits(rows: pd.DataFrame, parts: Sequence[Part], file: EditsFile | None
 
     actions = pd.Series([edit.action for edit in edits], edited.index, TEXT_DTYPE)
     rows.loc[edited.index, "edit"] = actions
+    verdicts = pd.Series([edit.overrules or None for edit in edits], edited.index, rows["overrules"].dtype)
+    rows.loc[edited.index, "overrules"] = verdicts.where(actions == "keep")
     labels = pd.Series([edit.label.strip() or None for edit in edits], edited.index, TEXT_DTYPE)
     confirmed = (labels == present) & ~by_part(edited, [_lacks_true_labels(part) for part in parts])
     edited["label"] = labels.mask(confirmed)
@@ -152,8 +155,10 @@ def apply_edits(
     after = before.copy()
     relabelled = revised["label"].notna()
     after["keep"] = after["edit"] == "keep"
+    # A sample that a rule has dropped was never searched for, so nobody has seen what it is a copy of.
+    after.loc[after["keep"] & after["overrules"].isna() & ~kept(before), "overrules"] = RULES
     after["label"] = revised["label"].fillna(before["label"])
-    after["original_label"] = before["label"].fillna(before["pseudo_label"]).where(relabelled)
+    after["original_label"] = before["label"].fillna(before["pseudo_label"]).fillna("").where(relabelled)
     after.loc[relabelled, ["pseudo_label", "confidence"]] = None
     cleared = after["keep"] | (relabelled & revised["reason"].isin(_ENDED_BY_A_LABEL))
     after["reason"] = revised["reason"].mask(cleared)
@@ -162,14 +167,18 @@ def apply_edits(
         screen(after, parts, recipe)
         note_results(after, crops)
         screen_sizes(after, parts, recipe)
-        _join_families(rows, after, ~kept(before) & kept(after), parts)
+        _join_families(rows, after, ~kept(before) & kept(after), parts, recipe)
         for column in _REVISED_COLUMNS:
             values = rows[column].copy()  # columns that came from Arrow are read-only
             values.loc[after.index] = after[column]
             rows[column] = values
 
     changed = (relabelled & kept(after)) | (kept(before) != kept(after))
-    edits.changed_sets.update(after.loc[changed, "set"])
+    edits.changed_tests.update(after.loc[changed & (after["split"] == "test"), "set"])
+
+
+def note_futile_edits(rows: pd.DataFrame, edits: RowEdits) -> None:
+    """Tell of the edits that wanted a sample in the build, and did not get it there."""
     outcomes = rows.loc[edits.revised.index, ["id", "reason"]].dropna()
     if len(outcomes):
         sample_id, reason = outcomes.iloc[0]
@@ -207,26 +216,37 @@ def _move_to_training(
         infos[target].rows += int(moved.sum())
 
 
-def _join_families(rows: pd.DataFrame, after: pd.DataFrame, revived: Mask, parts: Sequence[Part]) -> None:
-    """Send each row that was dropped at the time of the split to where its photo, or else group, went."""
+def _join_families(
+    rows: pd.DataFrame, after: pd.DataFrame, revived: Mask, parts: Sequence[Part], recipe: Recipe
+) -> None:
+    """Send each row that was dropped at the time of the split to where its photo, group or code went."""
     holds_out = [bool(part.hold_out) for part in parts]
     joining = after[revived & by_part(after, holds_out)]
+    if joining.empty:
+        return
     was_split = kept(rows) & by_part(rows, holds_out)
-    for column in ("group", "photo"):
-        linked = joining[joining[column] != 0]
-        relatives = (
-            rows[was_split & rows[column].isin(linked[column])].drop_duplicates(column).set_index(column)
-        )
+
+    def join(column: str, linked: pd.DataFrame, among: Mask) -> None:
+        relatives = rows[among & rows[column].isin(linked[column])].drop_duplicates(column).set_index(column)
         linked = linked[linked[column].isin(relatives.index)]
         for taken in ("split", "family"):
             after.loc[linked.index, taken] = relatives[taken].loc[linked[column]].set_axis(linked.index)
+
+    # The firmest link comes last, and so wins. Labels link only own data, as they do in `relate`.
+    own = [part.own for part in parts]
+    by_label = np.full(len(joining), recipe.split.group == "label")
+    if recipe.match.leaks and recipe.match.near:
+        by_label |= LabelIds(joining["label"]).is_code
+    join("label", joining[by_label & by_part(joining, own)], was_split & by_part(rows, own))
+    for column in ("group", "photo"):
+        join(column, joining[joining[column] != 0], was_split)
 
 
 def reject(rows: pd.DataFrame, edits: RowEdits) -> None:
     """Apply the drops. They follow matching, or else the copies of a dropped sample would take its place."""
     rejected = (rows["edit"] == "drop") & ~rows["reason"].isin(_NOT_IN_THE_BUILD)
     if rejected.any():
-        edits.changed_sets.update(rows.loc[rejected & kept(rows), "set"].unique())
+        edits.changed_tests.update(rows.loc[rejected & kept(rows) & (rows["split"] == "test"), "set"])
         rows.loc[rejected, "reason"] = "rejected"
         if "match" in rows:
             rows.loc[rejected, "match"] = None
@@ -238,7 +258,7 @@ def rename_edited_benchmarks(rows: pd.DataFrame, infos: Sequence[PartInfo], edit
         if (
             info.benchmark
             and info.written
-            and info.set in edits.changed_sets
+            and info.set in edits.changed_tests
             and _is_benchmark_name(info.set)
         ):
             name = info.set + EDITED_SUFFIX

@@ -1,6 +1,7 @@
 """Match: mark leaks, near copies, duplicates and label conflicts, and name what each one repeats."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,10 @@ def match(rows: pd.DataFrame, parts: Sequence[Part], rules: Match, crops: Crops,
         hit = np.zeros(len(rows), bool)
         hit[dropped] = True
         matched[dropped] = np.where(kept(rows)[dropped], others, matched[dropped])
+        # A `keep` that does not say what it overrules was made on the first verdict.
+        unstated = hit & rows["keep"].to_numpy() & rows["overrules"].isna().to_numpy()
+        if unstated.any():
+            rows["overrules"] = rows["overrules"].mask(unstated, reason)
         drop(rows, hit, reason)
 
     for search in _searches(rows, parts, ranks, rules):
@@ -47,6 +52,8 @@ def match(rows: pd.DataFrame, parts: Sequence[Part], rules: Match, crops: Crops,
             _settle_conflicts(rows, at, found)
             mark(at[found.rival >= 0], at[found.rival[found.rival >= 0]], "label_conflict")
             mark(at[found.duplicate], at[found.original[found.duplicate]], "duplicate")
+        for reason, pairs in _leaks_by_new_labels(rows, search, ranks, crops, engine):
+            mark(pairs[0], pairs[1], reason)
     if rules.finds_all_leaks:
         words, others = guard_photos(rows, ranks, alive, matched)
         mark(words, others, "shared_photo")
@@ -72,6 +79,28 @@ def _searches(rows: pd.DataFrame, parts: Sequence[Part], ranks: Ranks, rules: Ma
     if rules.duplicates:
         for rank in RANKS.values():
             yield _Search(ranks == rank, near=False, duplicates=True)
+
+
+def _leaks_by_new_labels(
+    rows: pd.DataFrame, search: _Search, ranks: Ranks, crops: Crops, engine: Engine
+) -> Iterator[tuple[str, Indices]]:
+    """Search again among the samples that have a label which an edit gave.
+
+    Yield each reason with two rows: the copies and their originals, of which one or both are relabelled.
+    """
+    relabelled = rows["original_label"].notna().to_numpy()
+    if not relabelled.any():
+        return
+    labels = rows["label"].fillna(rows["pseudo_label"])
+    folded = labels.str.lower()
+    at = np.flatnonzero(search.rows & kept(rows) & folded.isin(folded[relabelled].unique()).to_numpy())
+    if len(np.unique(ranks[at])) < 2:
+        return
+    samples = replace(samples_of(rows, at, ranks[at], crops), labels=labels.take(at))
+    found = find_copies(samples, engine, near=search.near)
+    for reason, hit in (("leak", found.leak), ("near_copy", found.near_copy)):
+        pairs = np.stack([at[hit], at[found.original[hit]]])
+        yield reason, pairs[:, relabelled[pairs].any(axis=0)]
 
 
 def _settle_conflicts(rows: pd.DataFrame, at: Indices, found: Copies) -> None:

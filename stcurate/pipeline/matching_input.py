@@ -14,8 +14,13 @@ from stcurate.pipeline.cache.crops import Crops
 
 
 def texts_of(rows: pd.DataFrame, at: Indices) -> "pd.Series[str]":
-    """Return the labels of some rows. A detected word goes by its reading."""
-    return rows["label"].take(at).fillna(rows["pseudo_label"].take(at))
+    """Return the labels of some rows as their sources have them. A detected word goes by its reading.
+
+    Near copies are sought among equal labels, so with its new label a corrected sample would lose its own.
+    """
+    texts = rows["label"].take(at).fillna(rows["pseudo_label"].take(at))
+    originals = rows["original_label"].take(at)
+    return texts.mask(originals.fillna("") != "", originals) if originals.count() else texts
 
 
 def samples_of(rows: pd.DataFrame, at: Indices, ranks: NDArray[np.integer], crops: Crops) -> Samples:

@@ -18,7 +18,7 @@ from stcurate.formats.records import Part, Record
 from stcurate.limits import MAX_LABEL_CHARS
 from stcurate.pipeline import geometry
 from stcurate.store.builds import PartInfo
-from stcurate.store.edits import ACTIONS
+from stcurate.store.edits import ACTIONS, GRAVITY
 from stcurate.store.frames import TEXT_DTYPE, pandas_type
 from stcurate.store.manifest import REASONS, SCHEMA, SPLITS
 
@@ -50,6 +50,7 @@ def parse(parts: Sequence[Part]) -> tuple[pd.DataFrame, list[PartInfo]]:
         of_parts = pd.Categorical([getattr(part, column) for part in parts], names)
         rows[column] = of_parts[rows["part"].to_numpy()]
     rows["edit"] = pd.Categorical.from_codes(np.full(len(rows), -1, np.int8), pd.Index(ACTIONS))
+    rows["overrules"] = pd.Categorical.from_codes(np.full(len(rows), -1, np.int8), pd.Index(GRAVITY))
     rows["original_label"] = pd.array(pa.nulls(len(rows), _TEXT), TEXT_DTYPE)
     rows["keep"] = False
     _number_repeated_ids(rows)

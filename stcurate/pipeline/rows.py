@@ -11,9 +11,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from stcurate.store.edits import milder_than
+
 Mask = NDArray[np.bool_]
 
-# The reasons that a `keep` edit overrules. The others say that there is no crop, or no label, to keep.
+# The reasons that a `keep` edit can overrule. The others say that there is no crop, or no label, to keep.
 OVERRULED = (
     *("not_in_variant", "dont_care", "charset", "too_long", "vertical", "too_small", "photo_size"),
     *("low_score", "upside_down", "low_confidence", "too_short", "repeated_text"),
@@ -35,7 +37,7 @@ def by_part(rows: pd.DataFrame, values: Sequence[Any] | NDArray[Any]) -> NDArray
 def drop(rows: pd.DataFrame, hit: "Mask | pd.Series[bool]", reason: str) -> None:
     """Give `reason` to the rows hit. The first reason that a row gets stands."""
     new = np.asarray(hit, dtype=bool) & kept(rows)
-    if reason in OVERRULED:
-        new &= ~rows["keep"].to_numpy()
+    if reason in OVERRULED and rows["keep"].any():
+        new &= ~rows["keep"].to_numpy() | rows["overrules"].isin(milder_than(reason)).to_numpy()
     if new.any():
         rows.loc[new, "reason"] = reason

@@ -5,11 +5,13 @@ from fractions import Fraction
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from stcurate import hashing
 from stcurate.formats.records import Part
 from stcurate.matching.arrays import Indices
+from stcurate.pipeline.parse import hash_text
 from stcurate.pipeline.rows import Mask, by_part, drop, kept
 from stcurate.recipe import Recipe
 from stcurate.store.manifest import SPLITS
@@ -134,7 +136,9 @@ def select(rows: pd.DataFrame, parts: Sequence[Part], recipe: Recipe) -> None:
         sources = rows["source"].cat.codes.to_numpy()[training]
         for source in np.unique(sources):
             pool = training[sources == source]
-            order = np.argsort(hashing.mix(np.arange(len(pool), dtype=np.uint64), recipe.split.seed))
+            # By id, so that a sample which comes or goes does not draw all the others anew.
+            ids = hash_text(pa.array(rows["id"].take(pool).tolist()))
+            order = np.argsort(hashing.mix(ids, recipe.split.seed))
             left[pool[order[_share(len(pool), recipe.select.fraction) :]]] = True
     drop(rows, left, "not_selected")
 

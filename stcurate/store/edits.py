@@ -15,8 +15,12 @@ from stcurate.store import files
 
 Action = Literal["relabel", "drop", "keep"]
 ACTIONS: dict[str, Action] = {"relabel": "relabel", "drop": "drop", "keep": "keep"}
-COLUMNS = ("id", "action", "label", "was", "note")
+COLUMNS = ("id", "action", "label", "was", "note", "overrules")
 EDITED_SUFFIX = "-edited"  # ends the name of a benchmark that edits have changed
+
+# What a `keep` may overrule, by how grave it is. All reasons that are not about copies count as `rules`.
+RULES = "rules"
+GRAVITY = {RULES: 0, "duplicate": 1, "label_conflict": 1, "shared_photo": 2, "near_copy": 2, "leak": 3}
 
 _SEPARATORS = "\t,;|"
 _TITLE_LINES = 20  # that may stand above the header
@@ -33,6 +37,17 @@ class Edit(msgspec.Struct, frozen=True, gc=False):
     label: str = ""
     was: str = ""  # the label that the decision was made on; empty if not stated
     note: str = ""
+    overrules: str = ""  # for a `keep`, the verdict that it was made on: a key of `GRAVITY`, or empty
+
+
+def milder_than(reason: str) -> list[str]:
+    """Return the values of `overrules` with which a `keep` does not hold against a reason."""
+    return [name for name, gravity in GRAVITY.items() if gravity < GRAVITY.get(reason, 0)]
+
+
+def gravest(*verdicts: str) -> str:
+    """Return the gravest of some values of `overrules`. An empty one counts only if all are."""
+    return max(verdicts, key=lambda verdict: GRAVITY.get(verdict, -1))
 
 
 @dataclass
@@ -166,7 +181,7 @@ def _read_lines(found: EditsFile, text: str) -> None:
                 "Put quotes around a label that holds the separator."
             )
         cells = cells[:width] + padding
-        sample_id, action, label, was, note = [cells[position] for position in positions]
+        sample_id, action, label, was, note, overrules = [cells[position] for position in positions]
         sample_id, action = sample_id.strip(), action.strip().lower()
         is_title = number < found.header_line and action not in ACTIONS
         is_header_again = action == "action" and sample_id.lower() == "id"
@@ -176,7 +191,7 @@ def _read_lines(found: EditsFile, text: str) -> None:
             sample_id, label, was, note = map(_unescaped, (sample_id, label, was, note))
         if not sample_id or action not in ACTIONS:
             raise _malformed(f"{found.path}:{number}", sample_id, action, line)
-        _add(found, number, Edit(sample_id, ACTIONS[action], label, was, note))
+        _add(found, number, Edit(sample_id, ACTIONS[action], label, was, note, overrules.strip().lower()))
 
 
 def _malformed(place: str, sample_id: str, action: str, line: str) -> StcurateError:
@@ -206,7 +221,12 @@ def _add(found: EditsFile, number: int, edit: Edit) -> None:
         )
     action = "keep" if "keep" in actions else edit.action
     found.edits[edit.id] = Edit(
-        edit.id, action, edit.label or earlier.label, edit.was or earlier.was, edit.note or earlier.note
+        edit.id,
+        action,
+        edit.label or earlier.label,
+        edit.was or earlier.was,
+        edit.note or earlier.note,
+        gravest(edit.overrules, earlier.overrules),
     )
     found.line_numbers[edit.id].append(number)
 
@@ -216,6 +236,10 @@ def _problem(edit: Edit) -> str | None:
         return f"no label to give {edit.id}. Fill the column `label`, or change the action to drop."
     if len(edit.label) > MAX_LABEL_CHARS:
         return f"the label of {edit.id} has over {MAX_LABEL_CHARS:,} characters. Look for a broken quote."
+    if edit.overrules and edit.overrules not in GRAVITY:
+        return (
+            f"`overrules` is {edit.overrules[:40]!r}. Leave it empty, or write one of: {', '.join(GRAVITY)}."
+        )
     return None
 
 

@@ -33,7 +33,8 @@ SCHEMA = pa.schema(
         ("part", pa.int32()),  # position in build.json's `parts`, which says where `image` is
         ("digest", pa.uint64()),  # XXH3-64 of the encoded crop; null where none was cut
         ("edit", pa.string()),  # the action of the edit that names the row
-        ("original_label", pa.string()),  # null unless an edit has changed the label
+        ("original_label", pa.string()),  # null unless an edit has changed the label; empty if it had none
+        ("overrules", pa.string()),  # the gravest verdict against which a `keep` edit holds
         ("family", pa.uint64()),  # equal for samples that must stay on one side of a split
     ]
 )

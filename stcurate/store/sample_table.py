@@ -42,6 +42,7 @@ class Sample(msgspec.Struct, kw_only=True):
     part: int | None = None
     edit: str | None = None
     original_label: str | None = None
+    overrules: str | None = None
     prediction: str | None = None  # this and the next come from `view --predictions`
     prediction_confidence: float | None = None
 

@@ -3,7 +3,7 @@
 from random import Random
 
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 from support import read_manifest, read_sets
 
 import stcurate
@@ -11,6 +11,7 @@ from stcurate.drawn.lettering import draw_word
 from stcurate.pipeline import cut
 
 OUTCOME = ["split", "set", "label", "reason"]
+TALL_DROPPED = ["--set", "split.val=0", "--set", "rules.drop_vertical=true"]
 
 
 @pytest.fixture
@@ -18,7 +19,7 @@ def edits(tmp_path):
     """Write an edits file from rows of cells, and return the option that names it."""
 
     def write(*rows):
-        lines = ["id\taction\tlabel\twas", *("\t".join(row) for row in rows)]
+        lines = ["id\taction\tlabel\twas\toverrules", *("\t".join(row) for row in rows)]
         (tmp_path / "edits.tsv").write_text("\n".join(lines) + "\n", encoding="utf-8")
         return "--edits", tmp_path / "edits.tsv"
 
@@ -154,7 +155,9 @@ def test_an_unlabeled_crop_that_is_given_a_label_is_trained_on(cli, out, edits, 
     cli("build", "--from", tmp_path / "meters", "--format", "crops", "--out", out, *options)
     labels = {name: [label for _, label in samples] for name, samples in read_sets(out).items()}
     assert labels == {"train/meters": ["00417"], "unlabeled/meters": [None, None]}
-    cli("stats", out)
+    assert stcurate.stats(out).edits == {"meters": {"relabelled": 1}}
+    with stcurate.view(out, id="meters/1.png") as seen:
+        assert seen.samples[0].source_label == ""  # the `was` of a second correction
     cli("check", out)
 
 
@@ -193,3 +196,81 @@ def test_a_sample_that_is_brought_back_joins_its_group(cli, out, edits, tmp_path
         rows[["split", "family"]][:20].to_numpy().tolist()
         == rows[["split", "family"]][20:].to_numpy().tolist()
     )
+
+
+def test_a_sample_that_is_brought_back_joins_the_others_with_its_code(cli, out, edits, tmp_path):
+    (folder := tmp_path / "mine").mkdir()
+    plates = [f"KX{number * 7919:06d}" for number in range(20)]
+    for number in range(40):
+        Image.effect_noise((60, 20), 50).save(folder / f"{number}.png")
+    lines = (f"{number}.png,{label}" for number, label in enumerate(plates + [""] * 20))
+    (folder / "gt.csv").write_text("\n".join(["image,label", *lines]))
+    labelled = [(f"mine/{20 + number}.png", "relabel", plate) for number, plate in enumerate(plates)]
+    cli("build", "--from", folder, "--out", out, *edits(*labelled))
+    rows = table(out)
+    assert set(rows.split) == {"train", "val"}
+    assert rows.groupby("label").split.nunique().max() == 1
+
+
+@pytest.fixture
+def guarded(cli, out, tmp_path):
+    """Build own data that holds one picture with a label, against a test set that holds another."""
+
+    def run(ours, theirs, *options):
+        for name, (image, label) in {"mine": ours, "held": theirs}.items():
+            (tmp_path / name).mkdir(exist_ok=True)
+            if not (tmp_path / name / "0.png").exists():
+                image.save(tmp_path / name / "0.png")
+                draw_word(name, Random(0)).save(tmp_path / name / "1.png")
+                (tmp_path / name / "gt.txt").write_text(f"0.png\t{label}\n1.png\t{name}\n")
+        inputs = ["--from", tmp_path / "mine", "--against", tmp_path / "held"]
+        outcome = cli("build", *inputs, "--out", out, *TALL_DROPPED, *options)
+        return table(out).reason.fillna("kept")["mine/0.png"], unwrapped(outcome)
+
+    return run
+
+
+def test_a_keep_overrules_a_rule_but_not_the_leak_behind_it(cli, guarded, out, edits, tmp_path):
+    tall = (draw_word("Harbour", Random(0)).rotate(90, expand=True), "Harbour")
+    assert guarded(tall, tall)[0] == "vertical"
+    for verdict in ("", "rules", "duplicate"):
+        reason, said = guarded(tall, tall, *edits(("mine/0.png", "keep", "", "", verdict)))
+        assert reason == "leak"
+        assert "such as mine/0.png (leak)" in said
+    assert table(out).match["mine/0.png"] == "held/0.png"
+
+    assert guarded(tall, tall, *edits(("mine/0.png", "keep", "", "", "leak")))[0] == "kept"
+    assert stcurate.check(out, against=tmp_path / "held").passed
+    # A test set that the build did not know shows a leak that nobody has overruled.
+    unguarded = tmp_path / "unguarded"
+    options = [*TALL_DROPPED, *edits(("mine/0.png", "keep"))]
+    cli("build", "--from", tmp_path / "mine", "--out", unguarded, *options)
+    assert [fault.kind for fault in stcurate.check(unguarded, against=tmp_path / "held").faults] == ["leak"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "relabelled"),
+    [
+        (("Harbuor", "Harbuor"), "held/0.png"),
+        (("Harbuor", "Harbuor"), "mine/0.png"),
+        (("Haven", "Harbour"), "mine/0.png"),
+    ],
+)
+def test_a_near_copy_is_found_under_its_old_label_and_its_new_one(guarded, edits, labels, relabelled):
+    image = draw_word("Harbour", Random(0))
+    version = ImageOps.expand(image.rotate(3, Image.BICUBIC, fillcolor=image.getpixel((0, 0))), 6, "grey")
+    pair = (version, labels[0]), (image, labels[1])
+    assert guarded(*pair)[0] == ("near_copy" if labels[0] == labels[1] else "kept")
+    assert guarded(*pair, *edits((relabelled, "relabel", "Harbour")))[0] == "near_copy"
+
+
+def test_an_edit_does_not_draw_a_fraction_anew(cli, out, edits, tmp_path):
+    (folder := tmp_path / "mine").mkdir()
+    for number in range(41):
+        Image.effect_noise((60, 20), 50).save(folder / f"{number}.png")
+    (folder / "gt.txt").write_text("".join(f"{n}.png\t{'word' if n else 'x' * 200}\n" for n in range(41)))
+    command = ["build", "--from", folder, "--out", out, "--set=split.val=0", "--set=select.fraction=0.5"]
+    cli(*command, "--set=rules.max_length=25")
+    before = table(out)
+    cli(*command, "--set=rules.max_length=25", *edits(("mine/0.png", "keep")))
+    assert 1 <= len(changed(before, table(out))) <= 2  # one may make room, as the count is exact

@@ -142,5 +142,5 @@ def test_any_text_comes_back_and_is_no_formula(tmp_path_factory, texts, separato
     assert read_edits(file) == written
     with file.open(newline="", encoding="utf-8") as stream:
         rows = list(csv.reader(stream, delimiter=separator))
-    assert [len(row) for row in rows] == [5] * (len(texts) + 1)
+    assert [len(row) for row in rows] == [len(module.COLUMNS)] * (len(texts) + 1)
     assert not any(cell.startswith(tuple("=+-@\t\r")) for row in rows for cell in row)

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -19,7 +20,7 @@ import stcurate
 from review.browsing import address, click, fetch, picture, press, wait
 from review.data import samples, texts, word, write_lmdb
 from stcurate.formats.predictions import Prediction, write_predictions
-from stcurate.review.view.decisions import Decisions, state_of
+from stcurate.review.view.decisions import Decisions, describe, edit_for, state_of
 from stcurate.store import manifest
 from stcurate.store.edits import read_edits
 from stcurate.store.sample_table import Sample
@@ -280,3 +281,14 @@ def test_any_decisions_are_read_back_as_made_and_can_be_undone(fields, choices):
         for number in reversed(range(len(choices))):
             decisions.undo(number)
             assert read_edits(file) == earlier[number]
+
+
+def test_a_keep_says_which_verdict_was_shown_and_a_correction_does_not_forget_it():
+    sample = Sample(row=0, id="signs/1.png", split="train", set="signs", index=None, label="TALL")
+    tall, leak = (msgspec.structs.replace(sample, reason=reason) for reason in ("vertical", "leak"))
+    first = edit_for("keep", tall, None)
+    assert (first.overrules, describe(first, leak)) == ("rules", "kept, but since dropped as leak")
+    second = edit_for("keep", leak, first)
+    assert (second.overrules, describe(second, leak)) == ("leak", "kept")
+    assert edit_for("correct", sample, second, "Tall").overrules == "leak"
+    assert edit_for("keep", msgspec.structs.replace(sample, label=None), None).overrules == "rules"

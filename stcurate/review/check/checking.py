@@ -108,7 +108,7 @@ def check(
 
 
 def _inspections_of(build: Build, where: Where | None) -> list[Inspection]:
-    columns = {"id", "split", "set", "index", "label", "digest", "edit", "family"}
+    columns = {"id", "split", "set", "index", "label", "digest", "edit", "overrules", "family"}
     columns.update(where.columns if where else ())
     rows = build.manifest(sorted(columns))
     rows = rows[rows["index"].notna()]

@@ -20,6 +20,7 @@ from stcurate.limits import MAX_EXAMPLES
 from stcurate.matching.samples import RANKS
 from stcurate.review.check.findings import COPIES, LONG_LABEL, Example, Finding, finding
 from stcurate.review.check.scan import Span, scan
+from stcurate.store.edits import milder_than
 from stcurate.store.lmdbs import COUNT_KEY, Reader, image_key, label_key
 from stcurate.store.sample_table import foreign_rows, true_rows
 from stcurate.store.sets import StoredSet
@@ -89,12 +90,13 @@ class Inspection:
     ) -> None:
         """Add a finding about those of some samples that --where chose.
 
-        Copies that an edit keeps become a note. `fault` overrides what follows from the kind.
+        Copies that an edit knowingly keeps become a note. `fault` overrides what follows from the kind.
         """
         if self.selected is not None:
             positions = positions[np.isin(positions, np.flatnonzero(self.selected))]
         if kind in COPIES and self.rows is not None and "edit" in self.rows:
-            is_kept = np.isin(positions, np.flatnonzero(self.rows["edit"].isin(["keep"])))
+            holds = self.rows["edit"].isin(["keep"]) & ~self.rows["overrules"].isin(milder_than(kind))
+            is_kept = np.isin(positions, np.flatnonzero(holds))
             self.add("overruled", int(is_kept.sum()), map(example, map(int, positions[is_kept])))
             positions = positions[~is_kept]
         self.add(kind, len(positions), map(example, map(int, positions)), fault)

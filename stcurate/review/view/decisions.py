@@ -12,7 +12,7 @@ from xxhash import xxh3_64_hexdigest
 from stcurate.errors import StcurateError
 from stcurate.limits import MAX_LABEL_CHARS
 from stcurate.review.view.stamps import Stamp, stamp_of
-from stcurate.store.edits import Action, Edit, editing, read_edits
+from stcurate.store.edits import GRAVITY, RULES, Action, Edit, editing, gravest, milder_than, read_edits
 from stcurate.store.sample_table import Sample
 
 Choice = Literal["accept", "correct", "drop", "keep", "clear"]
@@ -114,13 +114,15 @@ def proposed_label(sample: Sample) -> str | None:
 
 def edit_for(choice: Choice, sample: Sample, before: Edit | None, text: str = "") -> Edit | None:
     """Return the line that a choice puts in place of a sample's earlier one."""
-    overrules = before is not None and before.action == "keep"
+    was_kept = before is not None and before.action == "keep"
+    # What an earlier `keep` overrules: as its line says, or else as the build took it.
+    overruled = (before.overrules or sample.overrules or "") if before and was_kept else ""
 
-    def line(action: Action, label: str = "") -> Edit:
-        return Edit(sample.id, action, label, was=sample.source_label, note=before.note if before else "")
+    def line(action: Action, label: str = "", overrules: str = "") -> Edit:
+        return Edit(sample.id, action, label, sample.source_label, before.note if before else "", overrules)
 
     def labelled(label: str) -> Edit:
-        return line("keep" if overrules else "relabel", label)
+        return line("keep", label, overruled) if was_kept else line("relabel", label)
 
     if choice == "clear":
         return None
@@ -135,11 +137,11 @@ def edit_for(choice: Choice, sample: Sample, before: Edit | None, text: str = ""
         return labelled(reading)
     if choice == "drop" or (choice == "accept" and sample.reason):
         return line("drop")
-    # What is left is to keep the sample. A `keep` line would also shield it from leaks that are found later,
-    # so a sample that the build has nothing against only has its label confirmed.
+    # What is left is to keep the sample. If the build has nothing against it, that confirms its label.
     if sample.reason in (None, "rejected") and sample.label and sample.label.strip():
         return labelled(sample.label)
-    return line("keep", before.label if before else "")
+    shown = sample.reason if sample.reason and sample.reason in GRAVITY else RULES
+    return line("keep", before.label if before else "", gravest(shown, overruled))
 
 
 def describe(edit: Edit, sample: Sample) -> str:
@@ -147,6 +149,8 @@ def describe(edit: Edit, sample: Sample) -> str:
     if edit.action == "drop":
         return "dropped"
     if edit.action == "keep":
+        if (edit.overrules or sample.overrules) in milder_than(sample.reason or ""):
+            return f"kept, but since dropped as {sample.reason}"
         return f"kept as {edit.label}" if edit.label not in ("", sample.source_label) else "kept"
     is_confirmed = (
         edit.label == sample.label and sample.original_label is None and sample.pseudo_label is None
