@@ -77,6 +77,7 @@ def test_every_form_of_file_gives_one_score_and_a_missing_row_is_wrong(cli, data
         ([{"id": "1.png", "prediction": "007"}], "names none of the test samples"),
         ([{"split": "train", "set": "shop", "index": 1, "prediction": "other"}], "names none"),
         ([{"index": 1, "label": "other", "prediction": "other"}], "for other data"),
+        ([{"id": "test/shop#1", "label": "other", "prediction": "other"}], "for other data"),
         ([{"index": 1, "label": "007"}], "needs a `prediction`"),
         ([{"index": "first", "prediction": "007"}], "no whole number"),
         ([{"index": 1, "prediction": ["007"]}], "is not text"),
@@ -84,6 +85,32 @@ def test_every_form_of_file_gives_one_score_and_a_missing_row_is_wrong(cli, data
 )
 def test_a_file_that_could_be_misread_is_refused(cli, data, tmp_path, rows, message):
     assert message in cli("eval", lines(tmp_path / "p.jsonl", rows), data, code=2).err
+
+
+def test_labels_in_any_script_show_that_a_file_is_for_other_data(cli, tmp_path):
+    data = labelled(tmp_path / "test", ["出口"])
+    for label, code in (("入口", 2), ("出口", 0), ("", 0)):
+        file = lines(tmp_path / "p.jsonl", [{"index": 1, "label": label, "prediction": "入口"}])
+        cli("eval", file, data, code=code)
+
+
+@pytest.mark.parametrize("heading", ["output", "Predicted Text", "preds"])
+def test_text_beside_a_prediction_is_the_truth(data, tmp_path, heading):
+    header, rows = ["index", "text", heading], [(n, label, "wrong") for n, label in enumerate(LABELS, 1)]
+    as_lines = lines(tmp_path / "p.jsonl", (dict(zip(header, row, strict=True)) for row in rows))
+    for file in (as_lines, table(tmp_path / "p.csv", header, rows, ",")):
+        assert stcurate.eval(file, data).total.correct == 0
+
+
+def test_an_edited_or_filtered_benchmark_keeps_its_protocol_and_its_place_in_the_total(tmp_path):
+    counts = {"cute80-288": 288, "svt-647-edited": 646, "ic13-857": 857}
+    for name, count in counts.items():
+        labelled(tmp_path / "test" / name, ["a"] * count)
+    file = table(tmp_path / "p.tsv", ["set", "index", "text"], [(name, 1, "A") for name in counts])
+    for where in (None, "index == 1"):
+        scored = stcurate.eval(file, tmp_path / "test", where=where)
+        assert (scored.protocol, scored.pooled) == ("baek", ["svt-647-edited", "cute80-288"])
+        assert all("svt-647" in suite.lacking for suite in scored.suites)
 
 
 def test_an_index_alone_cannot_choose_between_sets(cli, data, tmp_path):

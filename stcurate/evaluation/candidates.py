@@ -94,7 +94,7 @@ def default_data(data: Dataset, *candidates: Candidate) -> Dataset:
 def choose_protocol(asked: str | None, data: ScoredData, *candidates: Candidate) -> str:
     """Choose the checkpoints' own protocol, or else `baek` for public benchmarks and `exact` otherwise."""
     own = {candidate.about.plan.protocol or "exact" for candidate in candidates if candidate.about}
-    usual = "baek" if any(scored.benchmark for scored in data.sets) else "exact"
+    usual = "baek" if any(scored.origin for scored in data.sets) else "exact"
     protocol = (asked or (own.pop() if len(own) == 1 else usual)).lower()
     if protocol not in scoring.PROTOCOLS:
         raise unknown("protocol", protocol, scoring.PROTOCOLS)

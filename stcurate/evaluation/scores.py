@@ -109,7 +109,7 @@ def summarise(name: str, marks: pd.DataFrame, published: float | None = None) ->
 def total_sets(data: ScoredData) -> list[int]:
     """Return which sets the total pools: Baek's benchmarks where there are any, since others overlap them."""
     every = range(len(data.sets))
-    return [number for number in every if data.sets[number].benchmark in PAPER_SETS] or list(every)
+    return [number for number in every if data.sets[number].origin in PAPER_SETS] or list(every)
 
 
 def score_suites(data: ScoredData, scores: Sequence[Score]) -> list[SuiteScore]:

@@ -12,6 +12,7 @@ from stcurate.formats.lines import Origin
 from stcurate.store.edits import Edit, editing
 
 _REMEDY = "Export the project from Label Studio as JSON or JSON-MIN."
+_NOTE = "Label Studio"  # marks the lines that an import wrote, and that a later one may take back
 
 
 class ImportedEdits(msgspec.Struct, kw_only=True):
@@ -51,18 +52,30 @@ def import_edits(project: Path | str, *, edits: Path | str) -> ImportedEdits:
                 )
             if not given:
                 result.unanswered += 1
-            elif given == {data.get("label")} and not data.get("model_labelled"):
+                continue
+            (text,), before = given, decided.get(sample_id)
+            edit = _edit_for(sample_id, text, data.get("was") or "", before)
+            if text == (data.get("label") or "").strip() and not data.get("model_labelled"):
                 result.unchanged += 1
-            elif (text := given.pop()) is None:
-                decided[sample_id] = Edit(sample_id, "drop", was=data.get("was") or "")
+                if before and before.note == _NOTE:  # the answer has been changed back
+                    decided[sample_id] = edit
+                continue
+            decided[sample_id] = edit
+            if text is None:
                 result.dropped += 1
             else:
-                kept = sample_id in decided and decided[sample_id].action == "keep"
-                decided[sample_id] = Edit(
-                    sample_id, "keep" if kept else "relabel", text, data.get("was") or ""
-                )
                 result.relabelled += 1
     return result
+
+
+def _edit_for(sample_id: str, text: str | None, was: str, before: Edit | None) -> Edit:
+    """Return the line for an answer. A person's note stays, and so does a `keep` with what it overrules."""
+    note = before.note if before and before.note else _NOTE
+    if text is None:
+        return Edit(sample_id, "drop", "", was, note)
+    if before and before.action == "keep":
+        return Edit(sample_id, "keep", text, was, note, before.overrules)
+    return Edit(sample_id, "relabel", text, was, note)
 
 
 def _answers(task: dict[str, Any]) -> set[str | None]:

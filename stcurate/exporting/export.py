@@ -24,7 +24,7 @@ from stcurate.store.sample_table import Dataset, as_build
 from stcurate.store.set_rows import rows_of_sets
 from stcurate.store.sets import EXPORT_FILE, EXPORT_SAMPLES_FILE, StoredSet, find_sets, has_labels
 from stcurate.store.splits import SPLIT_OF_WORD, assigned_split, path_text, stated_split
-from stcurate.store.where import parse_where
+from stcurate.store.where import SUBSET_SUFFIX, parse_where
 
 
 def export(
@@ -96,7 +96,7 @@ def _members(
         split, whole = assigned_split(stored.split, labeled=has_labels(stored.path)), len(indices) == total
         name = safe(path_text(stored.name))
         if split == "test" and not whole:  # a part of a benchmark must not pass for all of it
-            name += "-subset"
+            name += SUBSET_SUFFIX
         path = _free_path(layout, split, name, members)
         exported = ExportedSet(split=split, name=path_text(stored.name), path=path, samples=len(indices))
         members[path.lower()] = Member(stored.path, exported, indices, whole, rows if build else None)

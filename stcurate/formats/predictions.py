@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from stcurate.errors import StcurateError
+from stcurate.formats.cells import heading
 from stcurate.formats.lines import Origin, numbered_lines
 from stcurate.formats.named_columns import read_named_columns
 from stcurate.store import files
@@ -19,13 +20,27 @@ from stcurate.store import files
 _ORIGIN = Origin("Mend or delete that line.", "Save it as UTF-8.")
 _CHUNK = 1 << 15  # rows held as Python objects at a time
 # The headings that each column may have, best first. `label` is the truth, and never the prediction.
+# `text` comes last, as beside any of the others it is the truth too.
 _HEADINGS = {
     "id": ("id", "sample_id", "sample"),
     "split": ("split",),
     "set": ("set", "dataset"),
     "index": ("index", "idx"),
     "label": ("label",),
-    "prediction": ("prediction", "pred", "pred_text", "predicted", "reading", "text", "output"),
+    "prediction": (
+        *(
+            "prediction",
+            "predictions",
+            "prediction_text",
+            "pred",
+            "preds",
+            "pred_text",
+            "pred_label",
+            "pred_str",
+        ),
+        *("predicted", "predicted_text", "predicted_label", "reading", "hypothesis", "hyp", "rec_text"),
+        *("ocr", "ocr_text", "output", "text"),
+    ),
     "confidence": ("confidence", "conf", "score"),
 }
 _NEEDED = "Each row needs a `prediction`, and either an `id` or a `set` and an `index`."
@@ -94,7 +109,16 @@ def readings_for(samples: pa.Table, path: Path) -> pa.Table:
     position = _positions(path, found, found["id"], samples["id"])
     if (position < 0).all():
         position = _positions_by_index(path, _with_numbered_ids(found), samples)
+    elif _has_numbered_ids(samples):
+        _refuse_other_labels(path, found, samples, position)
     return found.take(pa.array(position, mask=position < 0))
+
+
+def _has_numbered_ids(samples: pa.Table) -> bool:
+    """Tell the samples of LMDBs that are no build. Their ids only count them, and so fit other data too."""
+    first = samples.slice(0, 1).to_pylist()[0]
+    place = f"{first['set']}#{first['index']}"
+    return first["id"] in (place, f"{first['split']}/{place}")
 
 
 def _json_rows(path: Path) -> Iterator[tuple[Any, ...]]:
@@ -122,9 +146,9 @@ def _table_rows(path: Path) -> Iterator[tuple[Any, ...]]:
 
 def _find_columns(header: Sequence[str], place: str) -> list[str | None]:
     """Return the file's name for each of our columns."""
-    names = {name.strip().lower(): name for name in header}
+    names = {heading(name): name for name in header}
     found = {
-        column: next((names[name] for name in headings if name in names), None)
+        column: next((names[name] for name in map(heading, headings) if name in names), None)
         for column, headings in _HEADINGS.items()
     }
     if found["prediction"] is None or (found["id"] is None and found["index"] is None):
@@ -208,17 +232,22 @@ def _positions_by_index(path: Path, found: pa.Table, samples: pa.Table) -> NDArr
         lacking = " and ".join(f"`{name}`" for name in ("set", "split") if name not in stated)
         raise StcurateError(f"{path}: several sets have each index. Add {lacking} to every row, or an `id`.")
     position = _positions(path, found, keys(found), wanted)
-    _refuse_other_labels(path, found.take(position[position >= 0]), samples.filter(position >= 0))
+    _refuse_other_labels(path, found, samples, position)
     return position
 
 
-def _refuse_other_labels(path: Path, found: pa.Table, samples: pa.Table) -> None:
+def _refuse_other_labels(path: Path, found: pa.Table, samples: pa.Table, position: NDArray[np.intp]) -> None:
     """Refuse a file whose labels show that its indices count the samples of some other set."""
+    found, samples = found.take(position[position >= 0]), samples.select(["label"]).filter(position >= 0)
 
-    def letters(table: pa.Table) -> Any:  # trainers write labels as they compare them
-        return pc.replace_substring_regex(pc.utf8_lower(table["label"].cast(pa.string())), "[^0-9a-z]", "")
+    def letters(table: pa.Table, others: str) -> Any:
+        return pc.replace_substring_regex(pc.utf8_lower(table["label"].cast(pa.string())), others, "")
 
-    differs = pc.not_equal(letters(found), letters(samples))
+    # Trainers write labels as they compare them, which may be without the letters beyond ASCII.
+    stated = letters(found, r"[^\pL\pN]")
+    differs = pc.and_(
+        *(pc.not_equal(stated, letters(samples, others)) for others in (r"[^\pL\pN]", "[^0-9a-z]"))
+    )
     if 2 * (pc.sum(differs).as_py() or 0) > pc.count(differs).as_py():
         at = pc.index(differs, True).as_py()
         raise StcurateError(

@@ -7,7 +7,7 @@ becomes a computation on whole Arrow columns, so a condition can run no code and
 import ast
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
@@ -21,8 +21,10 @@ from numpy.typing import NDArray
 
 from stcurate.errors import StcurateError, unknown
 from stcurate.limits import MAX_WHERE_CHARS
+from stcurate.store.edits import ACTIONS
 from stcurate.store.manifest import REASONS, SCHEMA, SPLITS
 
+SUBSET_SUFFIX = "-subset"  # ends the name of an exported test set that a condition has made smaller
 Value = Any  # an Arrow column, or an Arrow scalar that stands for every row
 
 _FORMS = "Conditions look like: width > 100 and split == 'train'; len(label) < 3; '$' in label."
@@ -39,7 +41,9 @@ _OTHER_SPELLINGS = {
 }
 _OTHER_SPELLINGS |= {word: word for word in ("and", "or", "not", "in", "is")}
 _OTHER_SPELLINGS |= {"null": "None", "none": "None", "true": "True", "false": "False"}
-_TOKEN = re.compile(r"""(?P<quoted>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|\w+|[<>=!]=|<>|&&|\|\||[=&|!~\n\r]""")
+# Python's `r` may stand before the quotes, and SQL's doubled quote within them.
+_QUOTED = r"""[rR]?(?P<quoted>"(?:[^"\\]|\\.|"")*"|'(?:[^'\\]|\\.|'')*')"""
+_TOKEN = re.compile(_QUOTED + r"|\w+|[<>=!]=|<>|&&|\|\||[=&|!~\n\r]")
 
 _ORDERINGS = {ast.Lt: pc.less, ast.LtE: pc.less_equal, ast.Gt: pc.greater, ast.GtE: pc.greater_equal}
 _ARITHMETIC = {ast.Add: pc.add, ast.Sub: pc.subtract, ast.Mult: pc.multiply, ast.Div: pc.divide}
@@ -57,7 +61,8 @@ _TEXT_TESTS = {
     "contains": pc.match_substring,
     "matches": pc.match_substring_regex,
 }
-_CHOICES = {"split": SPLITS, "reason": REASONS}  # a misspelt value would silently select nothing
+# A misspelt value would silently select nothing.
+_CHOICES: dict[str, Collection[str]] = {"split": SPLITS, "reason": REASONS, "edit": ACTIONS}
 
 
 @dataclass(frozen=True)
@@ -109,7 +114,8 @@ def parse_where(text: str, schema: pa.Schema = SCHEMA) -> Where:
 
 def _respelt(token: re.Match[str]) -> str:
     if token["quoted"]:  # a backslash is itself, as paths and patterns need, unless it is before a quote
-        return repr(re.sub(r"""\\(['"])""", r"\1", token[0][1:-1]))
+        quote, text = token["quoted"][0], token["quoted"][1:-1]
+        return repr(re.sub(rf"""\\(?=['"])(.)|{quote}({quote})""", r"\1\2", text))
     if token[0].isspace():
         return " "
     word = _OTHER_SPELLINGS.get(token[0].lower())
@@ -160,8 +166,8 @@ def _evaluate(node: ast.expr, columns: Columns) -> Value:
             return _call(node, name, node.args, columns)
         case ast.Call(
             func=ast.Attribute(value=ast.Attribute(value=subject, attr="str"), attr=name), keywords=[]
-        ):
-            return _call(node, name, [subject, *node.args], columns)
+        ):  # as in pandas, whose `contains` takes a pattern
+            return _call(node, "matches" if name == "contains" else name, [subject, *node.args], columns)
         case ast.Call(func=ast.Attribute(value=subject, attr=name), keywords=[]):
             return _call(node, name, [subject, *node.args], columns)
     raise _refusal(node, "is not understood")

@@ -177,6 +177,10 @@ def test_label_studio_shows_the_readings_and_its_corrections_come_back_as_edits(
 
     project.write_text(json.dumps([tasks[2]["data"] | {"id": 3, "transcription": "Fine"}]))  # JSON-MIN
     assert stcurate.import_edits(project, edits=edits).relabelled == 1
+    project.write_text(json.dumps([answered(tasks[1], "smudge"), answered(tasks[2], "fine")]))  # taken back
+    assert stcurate.import_edits(project, edits=edits).unchanged == 2
+    again = stcurate.build(inputs=shop.path, out=build.path, edits=edits)
+    assert [label for _, label in read_sets(again.path)["train/a"]] == ["with", *labels[1:]]
     before = edits.read_bytes()
     project.write_text(json.dumps([answered(tasks[3], "one"), answered(tasks[4], "one", "other")]))
     assert "'one' and 'other'" in cli("import-edits", project, "--edits", edits, code=2).err

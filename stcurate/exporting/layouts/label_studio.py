@@ -72,11 +72,14 @@ def _tasks(job: Job, member: Member, readings: dict[str, tuple[str, float | None
     rows = chain.from_iterable(batch.to_pylist() for batch in columns.to_batches(1024))
     for row, (number, image, _) in zip(rows, member.samples(job.advance), strict=True):
         kind = file_name(number, image).rpartition(".")[2].replace("jpg", "jpeg")
+        was = (
+            (row["label"] or row["pseudo_label"]) if row["original_label"] is None else row["original_label"]
+        )
         data = {
             "image": f"data:image/{kind};base64,{base64.b64encode(image).decode()}",
             ID_KEY: row["id"],
             "label": row["label"] or "",
-            "was": row["original_label"] or row["label"] or row["pseudo_label"] or "",
+            "was": was or "",
             "model_labelled": row["pseudo_label"] is not None,
         }
         text, score = readings.get(row["id"]) or (row["label"] or row["pseudo_label"], row["confidence"])
