@@ -26,7 +26,9 @@ from stcurate.store.files import write_bytes
 T = TypeVar("T")
 U = TypeVar("U")
 
-_WINDOW = 32  # photos among which a GPU's batches are formed
+# Photos that go through each step together: a GPU's batches are formed among them, and a CPU keeps one
+# network's weights in its cache.
+_GPU_WINDOW, _CPU_WINDOW = 32, 8
 _MIN_SIDE = 8  # pixels; a dead link often answers with an image of one
 # Between these two confidences a line is doubtful, and is also read upside down.
 _GUESSED, _CLEAR = 0.5, 0.97
@@ -48,6 +50,7 @@ class PhotoShard(NamedTuple):
     recogniser: NetworkSpec
     short_side: int
     max_pixels: int
+    whole_photo: bool
     threads: int
     file: Path  # receives a list of `PhotoWords`
 
@@ -75,16 +78,16 @@ def detect_shard(shard: PhotoShard) -> None:
     from stcurate.networks.pretrained import load_detector, load_recogniser
 
     detector, recogniser = load_detector(shard.detector), load_recogniser(shard.recogniser)
-    window = _WINDOW if detector.gpu else 1
+    window = _GPU_WINDOW if detector.gpu else _CPU_WINDOW
 
     def with_maps(photos: Iterator[_PhotoInProgress]) -> Iterator[_PhotoInProgress]:
         for batch in _batches(photos, window):
             inputs = [photo.detector_input for photo in batch if photo.detector_input is not None]
             usable = [photo for photo in batch if photo.detector_input is not None]
-            if detector.gpu:  # whole photos of one size make better batches than mosaics do
+            if shard.whole_photo or detector.gpu:  # whole photos make better batches than mosaics
                 text_maps = detector.text_maps(inputs)
             else:
-                text_maps = [regions.text_map(detector, image) for image in inputs]
+                text_maps = regions.text_maps(detector, inputs)
             for photo, text_map in zip(usable, text_maps, strict=True):
                 photo.detector_input, photo.text_map = None, text_map
             yield from batch

@@ -1,9 +1,11 @@
 """A photo's text map without a full-size pass over all of it.
 
-A pass at half the size shows where text may be. Only those regions are run at full size, packed into one
-mosaic. Each photo has a mosaic of its own, so its words do not depend on other photos.
+A pass at half the size shows where text may be. Only those regions are run at a larger size, packed
+into one mosaic. Each photo has a mosaic of its own, so its words do not depend on other photos.
 """
 
+from collections.abc import Sequence
+from statistics import median
 from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
@@ -14,16 +16,20 @@ from stcurate.detection.lines import COARSEST_STRIDE, TEXT_LEVEL
 from stcurate.images import Pixels
 
 if TYPE_CHECKING:
-    from stcurate.networks.pretrained import LineDetector
+    from stcurate.networks.pretrained import DetectorOutput, LineDetector
 
-_MIN_PIXELS = 400_000  # a smaller input is run whole
+_FIRST_SCALE, _SECOND_SCALE = 0.5, 0.8  # of the two passes. At 1, the second finds no more in street scenes
+_MIN_PIXELS, _MIN_SIDE = 400_000, 256  # a smaller input is run whole
 _FAINT = 1  # of 255. Text that is too small to be found at half the size still leaves this trace
 _CELL = 16  # pixels. Regions are whole cells of a grid
 _MARGIN = 16  # pixels above and below a trace, beyond its own thickness
 _END_MARGIN = 1.5  # times that at its ends, where the first pass may have missed characters
-_MOSAIC_WIDTHS = (256, 512, 768, 1024, 1536, 2048)  # few, since code is compiled for each shape
-_MAX_SHARE = 0.8  # if the mosaic is more of the input than this, the input is run whole
-_MIN_MISSED_SIDE = 4  # pixels at half the size; smaller lines are left to the second pass
+# A mosaic has one of few shapes, since code is compiled for each.
+_MOSAIC_WIDTHS = (256, 512, 1024, 2048)
+_MOSAIC_HEIGHTS = (128, 192, 256, 384, 512, 768, 1024)
+_MAX_SHARE = 0.8  # of the photo; with a larger mosaic, the photo is run whole
+_THIN = 4  # pixels of a line's core in the first pass; a thinner line is small print
+_PAGE_LINES = 20  # a photo that is full of text is taken for a page from this many lines
 
 
 class Region(NamedTuple):
@@ -50,28 +56,53 @@ class Mosaic(NamedTuple):
         return self.width * self.height
 
 
-def text_map(detector: "LineDetector", image: Pixels) -> Pixels:
-    """Return the detector's map of an input, with 0 wherever the first pass saw no trace of text."""
+def text_maps(detector: "LineDetector", images: Sequence[Pixels]) -> list[Pixels]:
+    """Return a map of each of the detector's inputs, which may be smaller than the input."""
+    # First passes mostly have one shape, and run faster one after the other.
+    first = [
+        detector.run_on_cpu(_scaled(image, _FIRST_SCALE)) if _is_large(image) else None for image in images
+    ]
+    return [
+        _second_pass(detector, image, overview) if overview else detector.run_on_cpu(image).text_map
+        for image, overview in zip(images, first, strict=True)
+    ]
+
+
+def _is_large(image: Pixels) -> bool:
     height, width, _ = image.shape
-    if width * height < _MIN_PIXELS:
-        return detector.run_on_cpu(image).text_map
-    half_width, half_height = (
-        max(side // 2 // COARSEST_STRIDE, 1) * COARSEST_STRIDE for side in (width, height)
-    )
-    overview = detector.run_on_cpu(np.asarray(cv2.resize(image, (half_width, half_height))))
+    return width * height >= _MIN_PIXELS and min(width, height) >= _MIN_SIDE
+
+
+def _scaled(image: Pixels, scale: float) -> Pixels:
+    size = [int(side * scale) // COARSEST_STRIDE * COARSEST_STRIDE for side in image.shape[1::-1]]
+    return np.asarray(cv2.resize(image, size))
+
+
+def _second_pass(detector: "LineDetector", image: Pixels, overview: "DetectorOutput") -> Pixels:
+    smaller = _scaled(image, _SECOND_SCALE)
+    height, width, _ = smaller.shape
     regions = find_regions(overview.text_map, (width, height))
-    result = np.zeros((height, width), np.uint8)
+    text_map = np.zeros((height, width), np.uint8)
     if not regions:
-        return result
+        return text_map
     mosaic = pack(regions)
     if mosaic.area > _MAX_SHARE * width * height:
-        return detector.run_on_cpu(image).text_map
-
-    packed_map = detector.run_on_cpu(paint(mosaic, image), overview.context).text_map
+        return detector.run_on_cpu(image if _has_small_print(overview.text_map) else smaller).text_map
+    packed_map = detector.run_on_cpu(paint(mosaic, smaller), overview.context).text_map
     for region, place in mosaic.places.items():
-        result[region.pixels] = packed_map[place.pixels]
-    _add_missed_lines(result, overview.text_map)
-    return result
+        text_map[region.pixels] = packed_map[place.pixels]
+    _add_missed_lines(text_map, overview.text_map)
+    return text_map
+
+
+def _has_small_print(small_map: Pixels) -> bool:
+    """Tell a page from a close-up of a sign: both are full of text."""
+    lines = _outlines((small_map > TEXT_LEVEL).view(np.uint8))
+    return not lines or len(lines) >= _PAGE_LINES or median(map(_thickness, lines)) < _THIN
+
+
+def _thickness(outline: cv2.typing.MatLike) -> float:
+    return min(cv2.minAreaRect(outline)[1])
 
 
 def _add_missed_lines(text_map: Pixels, small_map: Pixels) -> None:
@@ -81,7 +112,7 @@ def _add_missed_lines(text_map: Pixels, small_map: Pixels) -> None:
         left, top, width, height = cv2.boundingRect(outline)
         rows = slice(round(top * down), round((top + height) * down))
         patch = text_map[rows, round(left * across) : round((left + width) * across)]
-        if min(width, height) >= _MIN_MISSED_SIDE and patch.max() <= TEXT_LEVEL:
+        if min(width, height) >= _THIN and patch.max() <= TEXT_LEVEL:
             patch[:] = cv2.resize(small_map[top : top + height, left : left + width], patch.shape[::-1])
 
 
@@ -91,7 +122,7 @@ def find_regions(small_map: Pixels, size: tuple[int, int]) -> list[Region]:
     cells = np.zeros((size[1] // _CELL, size[0] // _CELL), np.uint8)
     for trace in _outlines((small_map > _FAINT).view(np.uint8)):
         left, top, width, height = cv2.boundingRect(trace)
-        margin = _MARGIN + min(cv2.minAreaRect(trace)[1]) * down
+        margin = _MARGIN + _thickness(trace) * down
         rows = _span(top * down - margin, (top + height) * down + margin)
         columns = _span(left * across - _END_MARGIN * margin, (left + width) * across + _END_MARGIN * margin)
         cells[rows, columns] = 1
@@ -115,7 +146,7 @@ def _span(start: float, stop: float) -> slice:
 def pack(regions: list[Region]) -> Mosaic:
     """Return the smallest mosaic of the regions, among those of a few widths."""
     widest = max(region.width for region in regions) * _CELL
-    widths = [width for width in _MOSAIC_WIDTHS if width >= widest] or [widest + -widest % COARSEST_STRIDE]
+    widths = [width for width in _MOSAIC_WIDTHS if width >= widest] or [_usual_side(widest, ())]
     return min((_pack_at_width(regions, width) for width in widths), key=lambda mosaic: mosaic.area)
 
 
@@ -128,8 +159,11 @@ def _pack_at_width(regions: list[Region], width: int) -> Mosaic:
         left = int(tops.argmin())
         places[region] = region._replace(left=left, top=int(tops[left]))
         filled[left : left + region.width] = tops[left] + region.height
-    height = int(filled.max()) * _CELL
-    return Mosaic(width, height + -height % COARSEST_STRIDE, places)
+    return Mosaic(width, _usual_side(int(filled.max()) * _CELL, _MOSAIC_HEIGHTS), places)
+
+
+def _usual_side(needed: int, usual: Sequence[int]) -> int:
+    return next((side for side in usual if side >= needed), needed + -needed % COARSEST_STRIDE)
 
 
 def paint(mosaic: Mosaic, image: Pixels) -> Pixels:

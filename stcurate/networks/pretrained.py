@@ -100,7 +100,9 @@ class LineRecogniser:
         """Return three rows for each strip: each frame's best class, its probability, and that of a space."""
         if self.gpu:
             return self.gpu.outputs(images, self._on_cpu)
-        return [self._on_cpu(image) for image in images]
+        by_width = sorted(range(len(images)), key=lambda at: images[at].shape[1])  # a new shape costs time
+        outputs = {at: self._on_cpu(images[at]) for at in by_width}
+        return [outputs[at] for at in range(len(images))]
 
     def _on_cpu(self, strip: Pixels) -> NDArray[np.float32]:
         probabilities = self._cpu(cv2.cvtColor(strip, cv2.COLOR_RGB2BGR)[None])[0][0]

@@ -157,7 +157,7 @@ def _find_words(part: Part, images: list[str], settings: Detect, engine: Engine,
         NetworkSpec.at(find_model(kind, settings.weights), settings.device, settings.precision)
         for kind in ("det", "rec")
     )
-    root, sizes = part.root.resolve(), (settings.short_side, settings.max_pixels)
+    root, sizes = part.root.resolve(), (settings.short_side, settings.max_pixels, settings.whole_photo)
     code = saved_work.code_digest(detect_shard.__module__)
     method = code, detector.digest, recogniser.digest, settings.precision, sizes
     folder = out.resolve() / publish.WORK / "boxes" / hashing.digest(method, bytes(root), part.upright)

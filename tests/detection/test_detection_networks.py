@@ -143,7 +143,7 @@ def test_characters_come_from_the_file_beside_a_model_that_does_not_list_them(mo
 
 
 def test_a_shard_in_batches_and_threads_gives_each_photo_its_own_words(models, tmp_path, monkeypatch):
-    monkeypatch.setattr(photo_worker, "_WINDOW", 4)
+    monkeypatch.setattr(photo_worker, "_GPU_WINDOW", 4)
     for number, text in enumerate(TEXTS):
         draw_scene([text], Random(number))[0].resize((320, 128 + number % 2 * 32)).save(
             tmp_path / f"{text}.jpg"
@@ -156,7 +156,7 @@ def test_a_shard_in_batches_and_threads_gives_each_photo_its_own_words(models, t
     monkeypatch.setattr(pretrained, "load_detector", lambda _: detector)
     monkeypatch.setattr(pretrained, "load_recogniser", lambda _: recogniser)
     photo_worker.detect_shard(
-        photo_worker.PhotoShard(tmp_path, True, names, *both, 128, 10**6, 3, tmp_path / "out")
+        photo_worker.PhotoShard(tmp_path, True, names, *both, 128, 10**6, False, 3, tmp_path / "out")
     )
     photos = msgspec.msgpack.decode((tmp_path / "out").read_bytes(), type=list[photo_worker.PhotoWords])
     found = {p.image: [w.text for w in msgspec.msgpack.decode(p.words, type=list[Word])] for p in photos}
