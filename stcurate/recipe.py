@@ -64,7 +64,7 @@ class Match(Settings, frozen=True, kw_only=True):
 
 
 class Detect(Settings, frozen=True, kw_only=True):
-    """Words in unlabeled photos. Only the first six shape what is detected; the rest are rules."""
+    """Words in unlabeled photos. Only the first seven shape what is detected; the rest are rules."""
 
     weights: str = ""  # a folder; by default STCURATE_WEIGHTS, or else the Hugging Face hub
     device: Literal["auto", "cuda", "mps", "cpu"] = "auto"
@@ -72,6 +72,7 @@ class Detect(Settings, frozen=True, kw_only=True):
     short_side: Annotated[int, Meta(ge=32, le=4096)] = 736  # smaller photos are enlarged to it
     max_pixels: Annotated[int, Meta(ge=1024, le=32_000_000)] = 3_000_000  # larger ones are shrunk
     whole_photo: bool = False  # a CPU skips no part of a photo: slower, and finds more of the smallest text
+    int8: bool = True  # a CPU runs most of the detector in 8-bit integers
     min_score: Probability = 0.5
     min_confidence: Probability = 0.7
     min_length: Count = 2  # in letters and digits; icons and windows read as one

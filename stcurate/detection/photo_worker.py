@@ -51,6 +51,7 @@ class PhotoShard(NamedTuple):
     short_side: int
     max_pixels: int
     whole_photo: bool
+    int8: bool
     threads: int
     file: Path  # receives a list of `PhotoWords`
 
@@ -77,7 +78,7 @@ class _PhotoInProgress:
 def detect_shard(shard: PhotoShard) -> None:
     from stcurate.networks.pretrained import load_detector, load_recogniser
 
-    detector, recogniser = load_detector(shard.detector), load_recogniser(shard.recogniser)
+    detector, recogniser = load_detector(shard.detector, shard.int8), load_recogniser(shard.recogniser)
     window = _GPU_WINDOW if detector.gpu else _CPU_WINDOW
 
     def with_maps(photos: Iterator[_PhotoInProgress]) -> Iterator[_PhotoInProgress]:

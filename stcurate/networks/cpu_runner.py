@@ -1,5 +1,6 @@
 """Running an ONNX model on the CPU, with OpenVINO. This is the only module that imports it."""
 
+import os
 import sys
 import threading
 from collections.abc import Sequence
@@ -29,7 +30,6 @@ __all__ = ["CpuRunner", "Node", "OpenVinoModel", "ops", "read_metadata", "read_o
 
 Node: TypeAlias = openvino.Node
 OpenVinoModel: TypeAlias = openvino.Model
-_PRECISIONS = {"float32": "f32", "bfloat16": "bf16", "float16": "f16"}
 _CORE = openvino.Core()
 _FIRST_CALL = threading.Lock()
 
@@ -61,13 +61,22 @@ def take_pixels(model: OpenVinoModel, mean: Sequence[float], deviation: Sequence
     return builder.build()
 
 
-def resolve_precision(precision: str) -> str:
-    """Replace `auto` by the fastest floating-point precision of this CPU."""
-    if precision == "auto":
-        return "bfloat16" if "BF16" in _CORE.get_property("CPU", "OPTIMIZATION_CAPABILITIES") else "float32"
-    if precision not in _PRECISIONS:
-        raise unknown("precision", precision, ["auto", *_PRECISIONS])
-    return precision
+def _has_bfloat16() -> bool:
+    # OpenVINO's kernels obey this limit on instructions, but its list of capabilities does not.
+    limit = (os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA") or "ALL").upper()
+    allowed = any(sign in limit for sign in ("ALL", "DEFAULT", "BF16", "FP16", "AMX", "AVX10"))
+    return allowed and "BF16" in _CORE.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
+def _precision_hint(precision: str) -> str:
+    """A half precision that the CPU lacks would be emulated, so float32 takes its place."""
+    if precision in ("auto", "bfloat16"):
+        return "bf16" if _has_bfloat16() else "f32"
+    if precision == "float16":
+        return "f16" if "FP16" in _CORE.get_property("CPU", "OPTIMIZATION_CAPABILITIES") else "f32"
+    if precision != "float32":
+        raise unknown("precision", precision, ["auto", "float32", "bfloat16", "float16"])
+    return "f32"
 
 
 class CpuRunner:
@@ -78,7 +87,7 @@ class CpuRunner:
 
     def __init__(self, model: OpenVinoModel, precision: str, threads: int = 1) -> None:
         settings = {
-            "INFERENCE_PRECISION_HINT": _PRECISIONS[resolve_precision(precision)],
+            "INFERENCE_PRECISION_HINT": _precision_hint(precision),
             "INFERENCE_NUM_THREADS": threads,
             "NUM_STREAMS": threads,
             "ENABLE_CPU_PINNING": False,  # every process would choose the same core

@@ -43,7 +43,7 @@ def with_faster_head(model: OpenVinoModel) -> OpenVinoModel:
     if [node.get_type_name() for node in head] != _HEAD:
         return model
     first, first_bias, _, second, second_bias, _ = head
-    weights = [_constant(node) for node in (first, first_bias, second, second_bias)]
+    weights = [constant_input(node) for node in (first, first_bias, second, second_bias)]
     if not all(weight.size for weight in weights) or not (_doubles(first) and _doubles(second)):
         return model
 
@@ -63,7 +63,7 @@ def _producer(node: Node, port: int = 0) -> Node:
     return _producer(source) if source.get_type_name() == "Identity" else source
 
 
-def _constant(node: Node) -> NDArray[np.float32]:
+def constant_input(node: Node) -> NDArray[np.float32]:
     """Return the values of a node's second input, or no values if it is not a constant."""
     source = _producer(node, 1)
     while source.get_type_name() == "Reshape":
@@ -75,7 +75,7 @@ def _doubles(transposed: Node) -> bool:
     options = transposed.get_attributes()
     padding = [*options["pads_begin"], *options["pads_end"], *options["output_padding"]]
     is_plain = options["dilations"] == [1, 1] and not any(padding)
-    return is_plain and options["strides"] == [2, 2] and _constant(transposed).shape[2:] == (2, 2)
+    return is_plain and options["strides"] == [2, 2] and constant_input(transposed).shape[2:] == (2, 2)
 
 
 def _pointwise(maps: Node, weight: NDArray[np.floating], bias: NDArray[np.float32]) -> Node:

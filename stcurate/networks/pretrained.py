@@ -4,6 +4,7 @@ Torch runs them on a GPU, in batches. OpenVINO runs them on a CPU, one image at 
 depends on the images beside it.
 """
 
+import platform
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -18,7 +19,9 @@ from stcurate.images import Pixels
 from stcurate.networks import strips
 from stcurate.networks.cpu_runner import CpuRunner, OpenVinoModel, read_metadata, read_onnx, take_pixels
 from stcurate.networks.detector_graph import with_context, with_faster_head
+from stcurate.networks.detector_ranges import RANGES
 from stcurate.networks.gpus import find_gpus
+from stcurate.networks.quantising import quantised
 from stcurate.networks.strips import Frames
 from stcurate.networks.workers import NetworkSpec
 
@@ -45,8 +48,9 @@ class DetectorOutput(NamedTuple):
 class LineDetector:
     """Finds the probability, from 0 to 255, that each pixel is in the core of a line of text."""
 
-    def __init__(self, path: Path, device: str, precision: str) -> None:
+    def __init__(self, path: Path, device: str, precision: str, int8: bool = False) -> None:
         self._model, self._precision = _read(path, "detector", output_rank=4), precision
+        self._int8 = int8 and platform.machine().lower() in ("x86_64", "amd64")  # no other CPU was tried
         self.gpu: GpuNetwork | None = None
         device, _ = find_gpus(device)
         if device != "cpu":
@@ -70,6 +74,8 @@ class LineDetector:
     @cached_property
     def _cpu(self) -> CpuRunner:
         model = take_pixels(with_faster_head(self._model), DETECTOR_MEAN, DETECTOR_DEVIATION)
+        if self._int8:  # the layers between those in int8 gain nothing from bfloat16
+            return CpuRunner(with_context(quantised(model, RANGES)), "float32")
         return CpuRunner(with_context(model), self._precision)
 
 
@@ -112,9 +118,9 @@ class LineRecogniser:
 
 
 @lru_cache(maxsize=1)
-def load_detector(spec: NetworkSpec) -> LineDetector:
+def load_detector(spec: NetworkSpec, int8: bool) -> LineDetector:
     """Load the detector once in each worker process."""
-    return LineDetector(spec.path, spec.device, spec.precision)
+    return LineDetector(spec.path, spec.device, spec.precision, int8)
 
 
 @lru_cache(maxsize=1)

@@ -157,9 +157,10 @@ def _find_words(part: Part, images: list[str], settings: Detect, engine: Engine,
         NetworkSpec.at(find_model(kind, settings.weights), settings.device, settings.precision)
         for kind in ("det", "rec")
     )
-    root, sizes = part.root.resolve(), (settings.short_side, settings.max_pixels, settings.whole_photo)
+    root = part.root.resolve()
+    passes = settings.short_side, settings.max_pixels, settings.whole_photo, settings.int8
     code = saved_work.code_digest(detect_shard.__module__)
-    method = code, detector.digest, recogniser.digest, settings.precision, sizes
+    method = code, detector.digest, recogniser.digest, settings.precision, passes
     folder = out.resolve() / publish.WORK / "boxes" / hashing.digest(method, bytes(root), part.upright)
     folder.mkdir(parents=True, exist_ok=True)
 
@@ -183,7 +184,7 @@ def _find_words(part: Part, images: list[str], settings: Detect, engine: Engine,
                 todo[span.start : span.stop],
                 detector,
                 recogniser,
-                *sizes,
+                *passes,
                 workers.threads,
                 folder / f"{secrets.token_hex(8)}.msgpack",
             )

@@ -153,10 +153,10 @@ def test_a_shard_in_batches_and_threads_gives_each_photo_its_own_words(models, t
     both = [workers.NetworkSpec.at(models[kind], "cpu") for kind in ("det", "rec")]
     detector = as_on_a_gpu(pretrained.LineDetector(models["det"], "cpu", "auto"), models["det"])
     recogniser = as_on_a_gpu(pretrained.LineRecogniser(models["rec"], "cpu", "auto"), models["rec"])
-    monkeypatch.setattr(pretrained, "load_detector", lambda _: detector)
+    monkeypatch.setattr(pretrained, "load_detector", lambda *_: detector)
     monkeypatch.setattr(pretrained, "load_recogniser", lambda _: recogniser)
     photo_worker.detect_shard(
-        photo_worker.PhotoShard(tmp_path, True, names, *both, 128, 10**6, False, 3, tmp_path / "out")
+        photo_worker.PhotoShard(tmp_path, True, names, *both, 128, 10**6, False, False, 3, tmp_path / "out")
     )
     photos = msgspec.msgpack.decode((tmp_path / "out").read_bytes(), type=list[photo_worker.PhotoWords])
     found = {p.image: [w.text for w in msgspec.msgpack.decode(p.words, type=list[Word])] for p in photos}
