@@ -42,8 +42,10 @@ def predict(
     """Read the text in crops, and print each one's path or id, text and confidence."""
     from stcurate.formats.predictions import refuse_other_file, write_predictions
     from stcurate.inference.predicting import find_images, stream_predictions
+    from stcurate.store.files import refuse_url
 
     if out:
+        refuse_url(out)
         refuse_other_file(out)
     groups = find_images(paths, where)
     loaded = stcurate.load(model, device=device, precision=precision, workers=workers, weights=weights)

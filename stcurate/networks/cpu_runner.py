@@ -15,16 +15,16 @@ from stcurate.errors import StcurateError, needs_extra, unknown
 # Importing OpenVINO imports its model converter, which reports that to Google Analytics and stores an id
 # in the home folder. While its telemetry package cannot be imported, the converter takes a stub instead.
 _TELEMETRY = "openvino_telemetry"
-_hidden = _TELEMETRY not in sys.modules
-if _hidden:
-    sys.modules[_TELEMETRY] = None  # type: ignore[assignment]
+_already_loaded = sys.modules.get(_TELEMETRY)
+sys.modules[_TELEMETRY] = None  # type: ignore[assignment]
 try:
     with needs_extra("torch", "Running a network"):
         import openvino
         from openvino import opset13 as ops
 finally:
-    if _hidden:
-        del sys.modules[_TELEMETRY]
+    del sys.modules[_TELEMETRY]
+    if _already_loaded:
+        sys.modules[_TELEMETRY] = _already_loaded
 
 __all__ = ["CpuRunner", "Node", "OpenVinoModel", "ops", "read_metadata", "read_onnx", "take_pixels"]
 
