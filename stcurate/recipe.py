@@ -72,7 +72,7 @@ class Detect(Settings, frozen=True, kw_only=True):
     short_side: Annotated[int, Meta(ge=32, le=4096)] = 736  # smaller photos are enlarged to it
     max_pixels: Annotated[int, Meta(ge=1024, le=32_000_000)] = 3_000_000  # larger ones are shrunk
     whole_photo: bool = False  # a CPU skips no part of a photo: slower, and finds more of the smallest text
-    int8: bool = True  # a CPU runs most of the detector in 8-bit integers
+    int8: bool = True  # on a CPU, 8-bit integers stand in for float32 in most of the detector
     min_score: Probability = 0.5
     min_confidence: Probability = 0.7
     min_length: Count = 2  # in letters and digits; icons and windows read as one

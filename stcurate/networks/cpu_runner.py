@@ -68,8 +68,8 @@ def _has_bfloat16() -> bool:
     return allowed and "BF16" in _CORE.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
-def _precision_hint(precision: str) -> str:
-    """A half precision that the CPU lacks would be emulated, so float32 takes its place."""
+def precision_hint(precision: str) -> str:
+    """Return OpenVINO's name for a precision. Float32 stands in for one that the CPU would only emulate."""
     if precision in ("auto", "bfloat16"):
         return "bf16" if _has_bfloat16() else "f32"
     if precision == "float16":
@@ -87,7 +87,7 @@ class CpuRunner:
 
     def __init__(self, model: OpenVinoModel, precision: str, threads: int = 1) -> None:
         settings = {
-            "INFERENCE_PRECISION_HINT": _precision_hint(precision),
+            "INFERENCE_PRECISION_HINT": precision_hint(precision),
             "INFERENCE_NUM_THREADS": threads,
             "NUM_STREAMS": threads,
             "ENABLE_CPU_PINNING": False,  # every process would choose the same core

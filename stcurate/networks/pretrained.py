@@ -17,7 +17,14 @@ from numpy.typing import NDArray
 from stcurate.errors import StcurateError
 from stcurate.images import Pixels
 from stcurate.networks import strips
-from stcurate.networks.cpu_runner import CpuRunner, OpenVinoModel, read_metadata, read_onnx, take_pixels
+from stcurate.networks.cpu_runner import (
+    CpuRunner,
+    OpenVinoModel,
+    precision_hint,
+    read_metadata,
+    read_onnx,
+    take_pixels,
+)
 from stcurate.networks.detector_graph import with_context, with_faster_head
 from stcurate.networks.detector_ranges import RANGES
 from stcurate.networks.gpus import find_gpus
@@ -50,7 +57,9 @@ class LineDetector:
 
     def __init__(self, path: Path, device: str, precision: str, int8: bool = False) -> None:
         self._model, self._precision = _read(path, "detector", output_rank=4), precision
-        self._int8 = int8 and platform.machine().lower() in ("x86_64", "amd64")  # no other CPU was tried
+        # Int8 is twice as fast as float32, but hardly faster than bfloat16. Only x86 CPUs were tried.
+        is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+        self._int8 = int8 and is_x86 and precision_hint(precision) == "f32"
         self.gpu: GpuNetwork | None = None
         device, _ = find_gpus(device)
         if device != "cpu":
@@ -74,8 +83,8 @@ class LineDetector:
     @cached_property
     def _cpu(self) -> CpuRunner:
         model = take_pixels(with_faster_head(self._model), DETECTOR_MEAN, DETECTOR_DEVIATION)
-        if self._int8:  # the layers between those in int8 gain nothing from bfloat16
-            return CpuRunner(with_context(quantised(model, RANGES)), "float32")
+        if self._int8:
+            model = quantised(model, RANGES)
         return CpuRunner(with_context(model), self._precision)
 
 

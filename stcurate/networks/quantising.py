@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
 
 from stcurate.networks.cpu_runner import Node, OpenVinoModel, ops
 from stcurate.networks.detector_graph import constant_input
 
 _INPUT_LEVELS, _WEIGHT_LEVELS = 256, 255
-# Weights use half of the levels. A CPU without VNNI adds pairs of products in 16 bits, which would overflow.
-_WEIGHT_HEADROOM = 2
 
 
 def convolutions(model: OpenVinoModel) -> dict[str, Node]:
@@ -30,8 +29,19 @@ def quantised(model: OpenVinoModel, ranges: Mapping[str, tuple[float, float]]) -
         bounds = np.float32(low), np.float32(low + step * (_INPUT_LEVELS - 1))
         maps = ops.fake_quantize(node.input_value(0), *bounds, *bounds, _INPUT_LEVELS)
         weight = constant_input(node)
-        limit = _WEIGHT_HEADROOM * np.abs(weight).max(axis=(1, 2, 3), keepdims=True).clip(1e-9)
+        limit = _weight_limits(weight)
         rounded = ops.fake_quantize(ops.constant(weight), -limit, limit, -limit, limit, _WEIGHT_LEVELS)
         node.input(0).replace_source_output(maps.output(0))
         node.input(1).replace_source_output(rounded.output(0))
     return model
+
+
+def _weight_limits(weight: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Return for each output channel the weight that becomes the highest level.
+
+    A CPU without VNNI adds the products of two neighbouring input channels in 16 bits. That cannot overflow
+    if the sum of their weights is within the levels too.
+    """
+    sums = weight[:, :-1:2] + weight[:, 1::2]
+    largest = np.abs(np.concatenate([weight, sums], axis=1)).max(axis=(1, 2, 3), keepdims=True)
+    return np.asarray(largest.clip(1e-9), np.float32)
