@@ -1,6 +1,7 @@
 """`stcurate.load`: a run, a checkpoint, an ONNX export or `pretrained`, as a `Model`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import loky
 import msgspec
@@ -11,12 +12,17 @@ from stcurate.images import Pixels
 from stcurate.inference import configs, standalone
 from stcurate.inference.model import Backend, BestClasses, Model
 from stcurate.inference.standalone import Config
+from stcurate.networks.gpus import find_gpus
 from stcurate.networks.weights import find_model
 from stcurate.store.files import check_format
+
+if TYPE_CHECKING:
+    from stcurate.networks.cpu_runner import OpenVinoModel
 
 PRETRAINED = "pretrained"
 
 _MAX_THREADS = 16  # by default; more would wait for Python's lock
+_OPENVINO_BATCH_PIXELS = 1 << 15
 _TORCH_CPU_BATCH_PIXELS = 1 << 17
 _GPU_BATCH_PIXELS = 1 << 21
 
@@ -61,6 +67,12 @@ def _load_checkpoint(path: Path, device: str, precision: str, threads: int) -> t
 
     module, about = checkpoints.load_model(path)
     on = hardware.choose(device, precision, workers=0)
+    if about.plan.model == "ppocr" and on.device.type == "cpu":  # OpenVINO soon repays the conversion
+        from stcurate.inference.onnx_graph import to_onnx
+        from stcurate.networks.cpu_runner import read_onnx
+
+        graph, config = to_onnx(module, about.plan.model)
+        return config, _openvino_backend(read_onnx(path, graph), config, precision, threads)
     on.place(module)
 
     def run(batch: Pixels) -> BestClasses:
@@ -69,19 +81,25 @@ def _load_checkpoint(path: Path, device: str, precision: str, threads: int) -> t
         return best.cpu().numpy(), probabilities.cpu().numpy()
 
     batch_pixels = _TORCH_CPU_BATCH_PIXELS if on.device.type == "cpu" else _GPU_BATCH_PIXELS
-    return configs.checkpoint_config(module, about.plan.model), Backend(run, batch_pixels, thread_safe=False)
+    return configs.checkpoint_config(module, about.plan.model), Backend(run, batch_pixels, is_openvino=False)
 
 
 def _load_onnx(path: Path, device: str, precision: str, threads: int) -> tuple[Config, Backend]:
-    from stcurate.networks.cpu_runner import CpuRunner, read_metadata, read_onnx
+    from stcurate.networks.cpu_runner import read_metadata, read_onnx
 
     network = read_onnx(path)
     stored = read_metadata(network, configs.METADATA_KEY)
     if stored is None:
-        return _load_pretrained(path, device, precision, threads)
+        return _load_pretrained(path, network, device, precision, threads)
     if device not in ("auto", "cpu"):
         raise StcurateError(f"{path}: an export runs on the CPU. For --device {device}, name its run.")
     config = _parse_config(path, stored)
+    return config, _openvino_backend(network, config, precision, threads)
+
+
+def _openvino_backend(network: "OpenVinoModel", config: Config, precision: str, threads: int) -> Backend:
+    from stcurate.networks.cpu_runner import CpuRunner
+
     runner = CpuRunner(network, precision, threads)
 
     def run(batch: Pixels) -> BestClasses:
@@ -89,7 +107,7 @@ def _load_onnx(path: Path, device: str, precision: str, threads: int) -> tuple[C
         best = probabilities.argmax(axis=2)
         return best, np.take_along_axis(probabilities, best[..., None], axis=2)[..., 0]
 
-    return config, Backend(run, 0, thread_safe=True)
+    return Backend(run, _OPENVINO_BATCH_PIXELS, is_openvino=True)
 
 
 def _parse_config(path: Path, stored: str) -> Config:
@@ -101,14 +119,18 @@ def _parse_config(path: Path, stored: str) -> Config:
         raise StcurateError(f"{path}: its settings are damaged ({error}). Export it again.") from None
 
 
-def _load_pretrained(path: Path, device: str, precision: str, threads: int) -> tuple[Config, Backend]:
-    from stcurate.networks.pretrained import LineRecogniser
+def _load_pretrained(
+    path: Path, network: "OpenVinoModel", device: str, precision: str, threads: int
+) -> tuple[Config, Backend]:
+    from stcurate.networks.pretrained import LineRecogniser, recogniser_characters
 
-    network = LineRecogniser(path, device, precision, threads)
+    config = configs.strip_config(recogniser_characters(path, network))
+    if find_gpus(device)[0] == "cpu":
+        return config, _openvino_backend(network, config, precision, threads)
+    recogniser = LineRecogniser(path, device, precision)
 
     def run(batch: Pixels) -> BestClasses:
-        outputs = np.stack(network.outputs(list(batch)))
+        outputs = np.stack(recogniser.outputs(list(batch)))
         return outputs[:, 0].astype(int), outputs[:, 1]
 
-    backend = Backend(run, _GPU_BATCH_PIXELS if network.gpu else 0, thread_safe=not network.gpu)
-    return configs.strip_config(network.characters), backend
+    return config, Backend(run, _GPU_BATCH_PIXELS, is_openvino=False)

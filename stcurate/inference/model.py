@@ -36,7 +36,7 @@ class Backend(NamedTuple):
 
     run: Callable[[Pixels], BestClasses]  # takes resized RGB or grey images of one size
     batch_pixels: int  # the most in one batch
-    thread_safe: bool  # several batches can run at once
+    is_openvino: bool  # it runs a batch in each thread, and compiles code for each shape of batch
 
 
 class Model:
@@ -80,7 +80,7 @@ class Model:
         def run(batch: list[int]) -> BestClasses:
             return self._backend.run(np.stack([usable[at] for at in batch]))
 
-        results = threads.map(run, batches) if self._backend.thread_safe else map(run, batches)
+        results = threads.map(run, batches) if self._backend.is_openvino else map(run, batches)
         readings = [Reading(None, 0.0)] * len(window)
         for batch, (best, probabilities) in zip(batches, results, strict=True):
             for at, classes, chances in zip(batch, best.tolist(), probabilities.tolist(), strict=True):
@@ -96,6 +96,8 @@ class Model:
         batches = []
         for (height, width, _), positions in sorted(by_shape.items(), reverse=True):
             size = max(self._backend.batch_pixels // (height * width), 1)
+            while self._backend.is_openvino and len(positions) % size:  # singly, and not as one more shape
+                batches.append([positions.pop()])
             batches += [positions[start : start + size] for start in range(0, len(positions), size)]
         return batches
 

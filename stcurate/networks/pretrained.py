@@ -39,12 +39,20 @@ if TYPE_CHECKING:
 DETECTOR_MEAN, DETECTOR_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-def _read(path: Path, role: str, output_rank: int) -> OpenVinoModel:
-    model = read_onnx(path)
+def _check_role(path: Path, model: OpenVinoModel, role: str, output_rank: int) -> None:
     rank = model.get_output_partial_shape(0).rank
     if len(model.inputs) != 1 or (rank.is_static and rank.get_length() != output_rank):
         raise StcurateError(f"{path}: not a {role}. Are the two files swapped?")
-    return model
+
+
+def recogniser_characters(path: Path, model: OpenVinoModel) -> list[str]:
+    """Return what each class of a recogniser stands for, and refuse any other model."""
+    _check_role(path, model, "recogniser", output_rank=3)
+    characters = strips.read_characters(path, read_metadata(model, "character"))
+    classes = model.get_output_partial_shape(0)[2]
+    if classes.is_static and classes.get_length() != len(characters):
+        raise StcurateError(f"{path}: not a recogniser of the characters that are listed with it.")
+    return characters
 
 
 class DetectorOutput(NamedTuple):
@@ -56,7 +64,8 @@ class LineDetector:
     """Finds the probability, from 0 to 255, that each pixel is in the core of a line of text."""
 
     def __init__(self, path: Path, device: str, precision: str, int8: bool = False) -> None:
-        self._model, self._precision = _read(path, "detector", output_rank=4), precision
+        self._model, self._precision = read_onnx(path), precision
+        _check_role(path, self._model, "detector", output_rank=4)
         # Int8 is twice as fast as float32, but hardly faster than bfloat16. Only x86 CPUs were tried.
         is_x86 = platform.machine().lower() in ("x86_64", "amd64")
         self._int8 = int8 and is_x86 and precision_hint(precision) == "f32"
@@ -89,15 +98,12 @@ class LineDetector:
 
 
 class LineRecogniser:
-    """Reads strips. On a CPU, `threads` threads may call it at once."""
+    """Reads strips."""
 
-    def __init__(self, path: Path, device: str, precision: str, threads: int = 1) -> None:
-        model = _read(path, "recogniser", output_rank=3)
-        self.characters = strips.read_characters(path, read_metadata(model, "character"))
-        classes = model.get_output_partial_shape(0)[2]
-        if classes.is_static and classes.get_length() != len(self.characters):
-            raise StcurateError(f"{path}: not a recogniser of the characters that are listed with it.")
-        self._cpu = CpuRunner(take_pixels(model, strips.MEAN, strips.DEVIATION), precision, threads)
+    def __init__(self, path: Path, device: str, precision: str) -> None:
+        model = read_onnx(path)
+        self.characters = recogniser_characters(path, model)
+        self._cpu = CpuRunner(take_pixels(model, strips.MEAN, strips.DEVIATION), precision)
         self.gpu: GpuNetwork | None = None
         device, _ = find_gpus(device)
         if device != "cpu":

@@ -26,7 +26,7 @@ traces = st.tuples(st.integers(0, 159), st.integers(0, 95), st.integers(1, 70), 
 
 @pytest.fixture(scope="module")
 def detector(models):
-    return LineDetector(models["det"], "cpu", "auto", int8=True)
+    return LineDetector(models["det"], "cpu", "float32", int8=True)
 
 
 def overlap(first, second):
