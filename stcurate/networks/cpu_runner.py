@@ -12,6 +12,12 @@ from numpy.typing import NDArray
 
 from stcurate.errors import StcurateError, needs_extra, unknown
 
+# People limit oneDNN's instructions to imitate an older CPU. Only some of OpenVINO's kernels obey that, and
+# the mixture crashes, so the others get the same limit.
+_ISA_LIMIT = os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA")
+if _ISA_LIMIT:
+    os.environ.setdefault("OV_CPU_MAX_ISA", _ISA_LIMIT.upper())
+
 # Importing OpenVINO imports its model converter, which reports that to Google Analytics and stores an id
 # in the home folder. While its telemetry package cannot be imported, the converter takes a stub instead.
 _TELEMETRY = "openvino_telemetry"
@@ -26,7 +32,16 @@ finally:
     if _already_loaded:
         sys.modules[_TELEMETRY] = _already_loaded
 
-__all__ = ["CpuRunner", "Node", "OpenVinoModel", "ops", "read_metadata", "read_onnx", "take_pixels"]
+__all__ = [
+    "CpuRunner",
+    "Node",
+    "OpenVinoModel",
+    "ops",
+    "precision_hint",
+    "read_metadata",
+    "read_onnx",
+    "take_pixels",
+]
 
 Node: TypeAlias = openvino.Node
 OpenVinoModel: TypeAlias = openvino.Model
@@ -61,19 +76,13 @@ def take_pixels(model: OpenVinoModel, mean: Sequence[float], deviation: Sequence
     return builder.build()
 
 
-def _has_bfloat16() -> bool:
-    # OpenVINO's kernels obey this limit on instructions, but its list of capabilities does not.
-    limit = (os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA") or "ALL").upper()
-    allowed = any(sign in limit for sign in ("ALL", "DEFAULT", "BF16", "FP16", "AMX", "AVX10"))
-    return allowed and "BF16" in _CORE.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-
-
 def precision_hint(precision: str) -> str:
     """Return OpenVINO's name for a precision. Float32 stands in for one that the CPU would only emulate."""
+    capabilities = _CORE.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     if precision in ("auto", "bfloat16"):
-        return "bf16" if _has_bfloat16() else "f32"
+        return "bf16" if "BF16" in capabilities else "f32"
     if precision == "float16":
-        return "f16" if "FP16" in _CORE.get_property("CPU", "OPTIMIZATION_CAPABILITIES") else "f32"
+        return "f16" if "FP16" in capabilities else "f32"
     if precision != "float32":
         raise unknown("precision", precision, ["auto", "float32", "bfloat16", "float16"])
     return "f32"

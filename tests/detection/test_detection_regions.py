@@ -72,14 +72,17 @@ def test_int8_holds_on_a_cpu_that_has_neither_vnni_nor_bfloat16(models, tmp_path
     np.save(tmp_path / "scene.npy", SCENE)
     script = """if True:
         import sys, pathlib, numpy as np
-        from stcurate.networks.pretrained import LineDetector
-        model, folder = map(pathlib.Path, sys.argv[1:])
+        from stcurate.networks.pretrained import LineDetector, LineRecogniser
+        model, recogniser, folder = map(pathlib.Path, sys.argv[1:])
+        LineRecogniser(recogniser, "cpu", "auto").frames([np.zeros((48, 96, 3), np.uint8)])  # must not crash
         both = [LineDetector(model, "cpu", "auto", int8) for int8 in (True, False)]
         scene = np.load(folder / "scene.npy")
         np.save(folder / "maps.npy", [each.run_on_cpu(scene).text_map for each in both])
     """
     limited = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
-    subprocess.run([sys.executable, "-c", script, models["det"], tmp_path], env=limited, check=True)
+    subprocess.run(
+        [sys.executable, "-c", script, models["det"], models["rec"], tmp_path], env=limited, check=True
+    )
     in_int8, in_float = np.load(tmp_path / "maps.npy")
     assert not np.array_equal(in_int8, in_float)
     assert overlap(in_int8, in_float) > 0.95
