@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from itertools import islice
 from pathlib import Path, PurePath
@@ -65,7 +66,7 @@ class Owners:
         stem, has_its_own = stem_of(name), near != images and self.disk.has(near, name)
         named_after, others = self._label_files(near)
         for file in (*named_after.get(stem, ()), *others):
-            for written, label in self._read(file).get(stem, ()):
+            for written, label in self._read(file, images).get(stem, ()):
                 if folded(f"/{path_text(images)}/").endswith(f"/{written}") and (written or not has_its_own):
                     yield label
 
@@ -77,10 +78,12 @@ class Owners:
             named_after[stem_of(self.open_file(file).image_stem)].append(file)
         return named_after, sorted(files, key=os.path.getsize, reverse=True)[:_MAX_LISTS]
 
-    def _read_file(self, path: Path) -> _Labels:
+    def _read_file(self, path: Path, images: Path) -> _Labels:
+        stems = self.disk.contents(images).images_by_stem  # which may lie outside the input
+        file = replace(self.open_file(path), is_image_stem=lambda name: stem_of(name) in stems)
         labels = defaultdict(list)
         with suppress(StcurateError):  # a broken file claims the images that come before its fault
-            for image, label in islice(_pairs(self.open_file(path)), _MAX_ROWS):
+            for image, label in islice(_pairs(file), _MAX_ROWS):
                 written, name = split_path(folded(image).replace("\\", "/").lstrip("./"))
                 labels[stem_of(name)].append((written, (label or "").strip()))
         return labels

@@ -28,6 +28,13 @@ def test_a_missing_image_is_never_filled_from_the_dataset_above(shop):
     assert "belongs to other labels" in shop.build("batch2", code=2)
 
 
+def test_the_dataset_above_may_name_its_images_without_a_suffix(shop):
+    shop.images("images/7.png")
+    shop.put("gt.txt", "7 OLD")
+    shop.put("batch2/labels.txt", "images/7.png NEW")
+    assert "belongs to other labels" in shop.build("batch2", code=2)
+
+
 def test_a_corrected_copy_of_a_list_finds_the_images_above(shop):
     shop.images("images/a.png", "images/b.png", "images/c.png")
     shop.put("labels.txt", "images/a.png A\nimages/b.png B\nimages/c.png X")
