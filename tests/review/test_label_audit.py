@@ -11,6 +11,7 @@ from detection.conftest import models  # noqa: F401
 from support import one_thread  # noqa: F401
 
 import stcurate
+from review.data import edit_lmdb
 from stcurate import images
 from stcurate.drawn.lettering import draw_word
 from stcurate.store import lmdbs
@@ -53,8 +54,9 @@ def test_typos_in_iiit5k_are_found_without_adapting(real_data, tmp_path):
 
 def test_a_typo_is_listed_but_not_what_cannot_be_judged(tmp_path):
     crop = images.encode_png(np.asarray(draw_word("MARKET", Random(3)).resize((150, 36))))
-    labels = ["market.", "Márket", "سوق", "###", "MARKED", "station", "broken"]
-    lmdbs.write(tmp_path / "words", [crop] * 6 + [b""], labels)
+    labels = ["market.", "Márket", "سوق", "###", "MARKED", "station", "broken", "bad bytes"]
+    lmdbs.write(tmp_path / "words", [crop] * 6 + [b"", crop], labels)
+    edit_lmdb(tmp_path / "words", label_000000008=b"MARK\xff")
     result = stcurate.check(tmp_path / "words", labels=True, workers=1)
     found = [(each["index"], each["label"], each["prediction"]) for each in suspects_of(result)]
     assert found == [(6, "station", "MARKET"), (5, "MARKED", "MARKET")]

@@ -129,8 +129,8 @@ def audit_labels(
 
 
 def _usable(inspection: Inspection) -> NDArray[np.bool_]:
-    """Mark the samples that have a sound image and a label."""
-    has_label = pc.fill_null(pc.greater(pc.binary_length(inspection.labels), 0), False)
+    """Mark the samples that have a sound image and a label. The scan marks bad UTF-8 with U+FFFD."""
+    has_label = pc.fill_null(pc.match_substring_regex(inspection.labels, "^[^\ufffd]+$"), False)
     usable: NDArray[np.bool_] = (inspection.digests != 0) & np.asarray(has_label)
     return usable
 
