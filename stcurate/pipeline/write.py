@@ -1,7 +1,6 @@
 """Write: one LMDB for each split and set, the manifest, `build.json` and the report, published together."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -88,16 +87,7 @@ def write(
     info.digest = hashing.digest(info.sets)
     slots = rows["slot"].to_numpy()
 
-    with (
-        publish.staged(out, stale) as staging,
-        progress.bar("Writing", total, "samples") as advance,
-        ThreadPoolExecutor(2) as threads,
-    ):
-        # Each thread gets a table of its own, since pandas does not promise that reading one is safe.
-        others = [
-            threads.submit(manifest.write, rows.copy(deep=False), staging / manifest.FILE),
-            threads.submit(_write_report, staging, rows.copy(deep=False), info, crops),
-        ]
+    with publish.staged(out, stale) as staging, progress.bar("Writing", total, "samples") as advance:
         for stored, positions in sets:
             folder = (out if stored in same else staging) / stored.folder
             if stored not in same:
@@ -105,8 +95,8 @@ def write(
                 lmdbs.write(folder, _read_crops(crops, slots[positions], advance), labels)
             cache.keep_lmdb(folder, crops, slots[positions])
         _keep_dropped_crops(cache, rows, crops)
-        for task in others:
-            task.result()
+        manifest.write(rows, staging / manifest.FILE)
+        _write_report(staging, rows, info, crops)
         files.write_json(staging / publish.INFO_FILE, info)
     cache.sweep()
 

@@ -4,7 +4,6 @@ A pack is a `.table` file of entries, and their bytes: a `.bin` file beside it, 
 """
 
 import mmap
-import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -40,7 +39,6 @@ CHUNK = 1 << 15  # entries copied at a time; millions of them take gigabytes
 _BUFFER_BYTES = 1 << 18
 _READ_CHUNK = 1 << 14  # crops read before their files are unmapped
 _OPEN_FILES = 8
-_reading_lmdb = threading.Lock()  # readers of an LMDB share a transaction, which serves one thread at a time
 
 
 def write_entries(table: Path, chunks: Iterable[Entries]) -> None:
@@ -97,11 +95,7 @@ class Places:
             chunk = (column[start : start + _READ_CHUNK].tolist() for column in columns)
             for number, offset, length, digest in zip(*chunk, strict=True):
                 pack = opened(number)
-                if isinstance(pack, Reader):
-                    with _reading_lmdb:
-                        data = pack.image(offset)
-                else:
-                    data = pack[offset : offset + length]
+                data = pack.image(offset) if isinstance(pack, Reader) else pack[offset : offset + length]
                 if xxh3_64_intdigest(data) != digest:
                     raise DamagedPackError(self.files[number])
                 yield data
