@@ -1,9 +1,9 @@
 """The edits file: people's decisions about samples, one line each, which every build applies."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -55,7 +55,6 @@ class EditsFile:
     """The edits in a file, with all that is needed to write it back as the user left it."""
 
     path: Path
-    text: str = ""  # as it was read, with plain line ends
     separator: str = "\t"
     header: list[str] = field(default_factory=lambda: list(COLUMNS))
     header_line: int = 1
@@ -69,26 +68,20 @@ class EditsFile:
         return StcurateError(f"{self.path}:{self.line_numbers[sample_id][0]}: {problem}")
 
 
-# What `editing` read last. A review adds line after line, and need not parse them all for each.
-_last_read: dict[Path, EditsFile] = {}
-
-
 def read_edits(path: Path) -> dict[str, Edit]:
     """Return the edit of each id, in the order of the file."""
     return read_edits_file(path).edits
 
 
-def read_edits_file(path: Path, earlier: EditsFile | None = None) -> EditsFile:
-    """Read the file. If it has only grown since `earlier` was read, that is extended by the new lines."""
-    text = _read_text(path)
+def read_edits_file(path: Path) -> EditsFile:
+    return _parse(path, _read_text(path))
+
+
+def _parse(path: Path, text: str) -> EditsFile:
     found = EditsFile(path, newline="\r\n" if "\r\n" in text[: text.find("\n") + 1] else "\n")
     if text.startswith("\ufeff"):
         found.byte_order_mark, text = "\ufeff", text[1:]
     text = text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
-    if earlier and earlier.text.endswith("\n") and text.startswith(earlier.text):
-        earlier.newline, earlier.byte_order_mark = found.newline, found.byte_order_mark
-        _read_lines(earlier, text)
-        return earlier
     if not text.strip():
         found.lines[1] = "\t".join(COLUMNS)
         return found
@@ -112,27 +105,45 @@ def is_edits_file(path: Path) -> bool:
         return _find_header(file.read(1 << 14)) is not None
 
 
-@contextmanager
-def editing(path: Path) -> Iterator[dict[str, Edit]]:
-    """Lock and read the file, and yield its edits to be changed. They are on disk when the block ends.
+class Editor:
+    """Changes an edits file again and again, and parses it anew only when someone else has changed it."""
 
-    Only the lines of changed ids are touched. A file that does not exist yet is created.
-    """
-    path = path.resolve()
-    busy = f"{path}: another program has been writing it for {_WAIT_SECONDS} seconds. Try again."
-    try:
-        with files.locked(path.with_name(f".{path.name}.lock"), busy, wait=_WAIT_SECONDS):
-            if not path.exists():
-                files.write_bytes(path, "\t".join(COLUMNS).encode() + b"\n")
-            found = read_edits_file(path, _last_read.pop(path, None))
-            _last_read.clear()
-            _last_read[path] = found
-            edits = dict(found.edits)
-            yield edits
-            if edits != found.edits:
-                files.write_bytes(path, _rewritten(found, edits))
-    except OSError as error:
-        raise StcurateError(f"{path}: cannot be written: {error.strerror}. Nothing was saved.") from None
+    def __init__(self, path: Path) -> None:
+        self._path = path.resolve()
+        self._text = ""
+        self._found = _parse(self._path, self._text)
+
+    def current(self) -> Mapping[str, Edit]:
+        """Return the edits that are on disk now. A file that does not exist yet has none."""
+        text = _read_text(self._path) if self._path.exists() else ""
+        if text != self._text:
+            self._found, self._text = _parse(self._path, text), text
+        return self._found.edits
+
+    @contextmanager
+    def editing(self) -> Iterator[dict[str, Edit]]:
+        """Lock and read the file, and yield its edits to be changed. They are on disk when the block ends.
+
+        Only the lines of changed ids are touched. A file that does not exist yet is created.
+        """
+        path = self._path
+        busy = f"{path}: another program has been writing it for {_WAIT_SECONDS} seconds. Try again."
+        try:
+            with files.locked(path.with_name(f".{path.name}.lock"), busy, wait=_WAIT_SECONDS):
+                edits = dict(self.current())
+                yield edits
+                if edits != self._found.edits or not path.exists():
+                    found = _with_edits(self._found, edits)
+                    text = found.byte_order_mark + found.newline.join([*found.lines.values(), ""])
+                    files.write_bytes(path, text.encode())
+                    self._found, self._text = found, text
+        except OSError as error:
+            raise StcurateError(f"{path}: cannot be written: {error.strerror}. Nothing was saved.") from None
+
+
+def editing(path: Path) -> AbstractContextManager[dict[str, Edit]]:
+    """Change a file once, as `Editor.editing` does."""
+    return Editor(path).editing()
 
 
 def _read_text(path: Path) -> str:
@@ -166,12 +177,10 @@ def _column_name(cell: str) -> str:
 
 
 def _read_lines(found: EditsFile, text: str) -> None:
-    """Read those lines of the file's text that `found` does not hold yet."""
-    start, found.text = len(found.text), text
     width = len(found.header)
     positions = [found.header.index(name) if name in found.header else width for name in COLUMNS]
     padding = [""] * (width + 1)
-    for number, line, cells in _rows(text, found.separator, found.header.index("id"), start):
+    for number, line, cells in _rows(text, found.separator, found.header.index("id")):
         found.lines[number] = line
         if line.startswith("#") or number == found.header_line:
             continue
@@ -243,7 +252,7 @@ def _problem(edit: Edit) -> str | None:
     return None
 
 
-def _rows(text: str, separator: str, id_column: int, start: int = 0) -> Iterator[tuple[int, str, list[str]]]:
+def _rows(text: str, separator: str, id_column: int) -> Iterator[tuple[int, str, list[str]]]:
     """Yield the number, text and cells of each row.
 
     Labels often hold quotes, and people type them as they are. So a quote that does not close its cell is
@@ -253,7 +262,7 @@ def _rows(text: str, separator: str, id_column: int, start: int = 0) -> Iterator
     an_edit = rf"(?=[^\n]*/)(?:[^\n]*{between})?[ \"]*{_AN_ACTION}"  # every id has a slash
     line_break = rf"\n(?!{an_edit})"
     cell = re.compile(rf'( *"(?:[^"\n]|""|{line_break})*+" *|[^{between}\n]*)({between}|\n|\Z)')
-    number = text.count("\n", 0, start) + 1
+    start, number = 0, 1
     while start < len(text):
         end = text.find("\n", start)
         line = text[start:] if end < 0 else text[start:end]
@@ -295,31 +304,30 @@ def _escaped(text: str, separator: str) -> str:
     return '"' + text.replace('"', '""') + '"' if _needs_quotes(text, separator) else text
 
 
-def _rewritten(found: EditsFile, edits: dict[str, Edit]) -> bytes:
+def _with_edits(found: EditsFile, edits: dict[str, Edit]) -> EditsFile:
+    """Return the file with other edits. Its lines keep their numbers, which from then on only name them."""
     lines, header, separator = dict(found.lines), list(found.header), found.separator
+    line_numbers, unused_number = dict(found.line_numbers), max(found.lines) + 1
     changed = [edit for edit in edits.values() if found.edits.get(edit.id) != edit]
     for name in COLUMNS:
         if name not in header and any(getattr(edit, name) for edit in changed):
             header.append(name)
             lines[found.header_line] += separator + name
     for sample_id in found.edits.keys() - edits.keys():
-        for number in found.line_numbers[sample_id]:
+        for number in line_numbers.pop(sample_id):
             del lines[number]
-    added = []
     for edit in changed:
         problem = _problem(edit)
         if problem:
             raise StcurateError(f"{found.path}: {problem}")
-        first, *others = found.line_numbers.get(edit.id, [0])
+        first, *others = line_numbers.get(edit.id, [0])
         old_cells = next(_rows(lines[first], separator, header.index("id")))[2] if first else []
         cells = [_escaped(_unescaped(cell), separator) for cell in old_cells] + [""] * len(header)
         for name in set(COLUMNS).intersection(header):
             cells[header.index(name)] = _escaped(getattr(edit, name), separator)
-        line = separator.join(cells[: len(header)])
-        if first:
-            lines[first] = line
-        else:
-            added.append(line)
+        if not first:
+            first, unused_number = unused_number, unused_number + 1
+        lines[first], line_numbers[edit.id] = separator.join(cells[: len(header)]), [first]
         for number in others:
             del lines[number]
-    return (found.byte_order_mark + found.newline.join([*lines.values(), *added, ""])).encode()
+    return replace(found, header=header, lines=lines, line_numbers=line_numbers, edits=dict(edits))

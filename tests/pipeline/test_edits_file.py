@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from stcurate import StcurateError
 from stcurate.store import edits as module
-from stcurate.store.edits import Edit, editing, is_edits_file, read_edits
+from stcurate.store.edits import Edit, Editor, editing, is_edits_file, read_edits
 
 EXPECTED = {
     "a/1.jpg": Edit("a/1.jpg", "relabel", 'say "hi", twice', "007"),
@@ -106,16 +106,31 @@ def test_other_lines_and_columns_stay_and_undo_restores_the_file(file):
 
 
 def test_changes_by_hand_between_two_decisions_are_seen(file):
+    editor = Editor(file)
     for change in (lambda text: text + "a/1\tdrop\n", lambda text: text.replace("drop", "keep")):
-        with editing(file):
+        with editor.editing():
             pass
         file.write_text(change(file.read_text()))
-        with editing(file) as edits:
+        with editor.editing() as edits:
             assert edits == read_edits(file) != {}
     file.write_text(file.read_text() + "a/2\n")
     for _ in range(2):
-        with pytest.raises(StcurateError, match=":3: expected an id"), editing(file):
+        with pytest.raises(StcurateError, match=":3: expected an id"), editor.editing():
             pass
+
+
+def test_an_editor_does_not_parse_what_it_has_written(file, monkeypatch):
+    file.write_text("id,action\n# first\na/1,drop\na/1,drop\na/2,keep")
+    editor = Editor(file)
+    editor.current()
+    for name, label in [("a/3", "x"), ("a/1", "y"), ("a/3", None), ("a/4", "z"), ("a/1", None), ("a/4", "w")]:
+        with monkeypatch.context() as patch:
+            patch.setattr(module, "_parse", None)
+            with editor.editing() as edits:
+                edits.update({name: Edit(name, "relabel", label)}) if label else edits.pop(name)
+            assert editor.current() == edits
+        assert read_edits(file) == edits
+    assert file.read_text() == "id,action,label\n# first\na/2,keep\na/4,relabel,w\n"
 
 
 def test_writers_at_the_same_time_lose_nothing(file):

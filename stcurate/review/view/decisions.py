@@ -1,8 +1,7 @@
 """Turn a reviewer's decisions into lines of the edits file, and take them back."""
 
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -11,12 +10,10 @@ from xxhash import xxh3_64_hexdigest
 
 from stcurate.errors import StcurateError
 from stcurate.limits import MAX_LABEL_CHARS
-from stcurate.review.view.stamps import Stamp, stamp_of
-from stcurate.store.edits import GRAVITY, RULES, Action, Edit, editing, gravest, milder_than, read_edits
+from stcurate.store.edits import GRAVITY, RULES, Action, Edit, Editor, gravest, milder_than
 from stcurate.store.sample_table import Sample
 
 Choice = Literal["accept", "correct", "drop", "keep", "clear"]
-_UNREAD: Stamp = (0, 0, -1)  # no file has it
 
 
 class OutdatedError(StcurateError):
@@ -34,36 +31,22 @@ class Decisions:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._file = path.absolute()
+        self._editor = Editor(path)
         self._lock = threading.Lock()
         self._history: list[list[_Step]] = []
-        self._stamp: Stamp = None
-        self._edits: dict[str, Edit] = {}
         self.current()  # a file with a fault is refused before any page opens
 
     def current(self) -> Mapping[str, Edit]:
         """Return the edits that are on disk now."""
         with self._lock:
-            stamp = stamp_of(self._file)
-            if stamp != self._stamp:
-                self._edits, self._stamp = read_edits(self._file) if stamp else {}, stamp
-            return self._edits
-
-    @contextmanager
-    def _editing(self) -> Iterator[dict[str, Edit]]:
-        """Change the file, and remember the result so that the next page need not read it again."""
-        with self._lock:
-            self._stamp = _UNREAD  # stays so if the change is refused
-            with editing(self._file) as edits:
-                yield edits
-            self._edits, self._stamp = edits, stamp_of(self._file)
+            return self._editor.current()
 
     def decide(self, choice: Choice, shown: list[tuple[Sample, str]], text: str) -> tuple[int, str]:
         """Write one choice for some samples, each given with the `state_of` that the page showed.
 
         All are written or none. The result is the number that `undo` takes, and a summary.
         """
-        with self._editing() as edits:
+        with self._lock, self._editor.editing() as edits:
             steps = []
             for sample, state in shown:
                 before = edits.get(sample.id)
@@ -86,7 +69,7 @@ class Decisions:
         """Put back what a decision replaced, unless one of its samples has been decided again."""
         if not 0 <= number < len(self._history):
             raise OutdatedError("There is nothing to undo.")
-        with self._editing() as edits:
+        with self._lock, self._editor.editing() as edits:
             for step in self._history[number]:
                 if edits.get(step.id) != step.after:
                     raise OutdatedError(f"Not undone: {step.id} has since been decided elsewhere.")
