@@ -11,7 +11,6 @@ on one core. Exits 1 below twice the plain loop's speed, or five times that of i
 import argparse
 import io
 import multiprocessing
-import platform
 import random
 import sys
 import time
@@ -22,6 +21,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from machine import cpu_name
 from PIL import Image, ImageFilter
 from torch.utils.data import DataLoader, Dataset, RandomSampler
 
@@ -133,10 +133,7 @@ def loader_speeds(build, name, batch):
 def device_name(device):
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    return names[0] if names else platform.processor()
+    return cpu_name()
 
 
 def compare_training(build, name, batch, on, steps, rounds):
