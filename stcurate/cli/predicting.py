@@ -57,7 +57,8 @@ def predict(
         print_json(predictions)
     if out:
         write_predictions(out, predictions)
-        progress.say(f"Predictions: {out}")
+        if not json:
+            print(printable(f"Predictions: {out}"))
     if prints_rows:
         for row in predictions:
             print(f"{printable(row.id)}\t{printable(row.prediction or '')}\t{row.confidence:.4f}")

@@ -98,7 +98,7 @@ def _second_pass(detector: "LineDetector", image: Pixels, overview: "DetectorOut
 def _has_small_print(small_map: Pixels) -> bool:
     """Tell a page from a close-up of a sign: both are full of text."""
     lines = _outlines((small_map > TEXT_LEVEL).view(np.uint8))
-    return not lines or len(lines) >= _PAGE_LINES or median(map(_thickness, lines)) < _THIN
+    return not lines or len(lines) >= _PAGE_LINES or median([_thickness(line) for line in lines]) < _THIN
 
 
 def _thickness(outline: cv2.typing.MatLike) -> float:

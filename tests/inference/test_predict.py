@@ -61,7 +61,8 @@ def test_an_image_is_read_the_same_in_every_form(tuned_run, crops, tmp_path):
 
 def test_a_builds_samples_keep_their_ids_and_where_chooses_among_them(cli, paper_run, drawn_build, tmp_path):
     condition, out = "split == 'test' and width > 90", tmp_path / "new" / "read.jsonl"
-    assert cli("predict", paper_run("crnn"), drawn_build.folder, "--where", condition, "--out", out).out == ""
+    shown = cli("predict", paper_run("crnn"), drawn_build.folder, "--where", condition, "--out", out).out
+    assert shown == f"Predictions: {out}\n"
     written = [json.loads(line) for line in out.read_bytes().splitlines()]
     chosen = drawn_build.manifest().query("split == 'test' and width > 90 and reason.isna()")
     columns = ["id", "set", "index", "label"]
