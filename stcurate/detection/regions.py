@@ -70,7 +70,7 @@ def text_maps(detector: "LineDetector", images: Sequence[Pixels]) -> list[Pixels
 
 def _is_large(image: Pixels) -> bool:
     height, width, _ = image.shape
-    return width * height >= _MIN_PIXELS and min(width, height) >= _MIN_SIDE
+    return bool(width * height >= _MIN_PIXELS and min(width, height) >= _MIN_SIDE)
 
 
 def _scaled(image: Pixels, scale: float) -> Pixels:
