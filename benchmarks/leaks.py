@@ -34,14 +34,17 @@ def crops(data, source, part):
     return [((data / source / record.image).read_bytes(), record.label) for record in records]
 
 
-def leaks(training, benchmark):
-    """How many of the training samples are dropped as leaks of the benchmark."""
+def leaks(training, benchmark, *, near=False):
+    """How many of the training samples are dropped as leaks of the benchmark, or with `near` as either."""
     with tempfile.TemporaryDirectory() as name:
         lists = [copies.write_list(Path(name, n), s) for n, s in (("ours", training), ("theirs", benchmark))]
         build = stcurate.build(
-            inputs=lists[0], against=lists[1], out=Path(name, "out"), overrides=["split.val=0"]
+            inputs=lists[0],
+            against=lists[1],
+            out=Path(name, "out"),
+            overrides={"split.val": 0, "match.near": near},
         )
-        return build.info.counts.get("leak", 0)
+        return build.info.counts.get("leak", 0) + build.info.counts.get("near_copy", 0)
 
 
 def main(data):
@@ -68,9 +71,15 @@ def main(data):
         "IC15": crops(data, "ic15", "train") + crops(data, "ic15", "test"),
         "SVTP and CUTE80": crops(data, "svtp", "test") + crops(data, "cute80", "test"),
     }
-    for name, training in sets.items():
+    files = sorted(data.glob("mjsynth/**/*.jpg"))
+    synthetic = [(file.read_bytes(), file.name.split("_")[1]) for file in files]
+    for name, training in (sets | {"MJSynth": synthetic}).items():
         benchmark = [sample for other, samples in sets.items() if other != name for sample in samples]
-        print(f"false alarms: {leaks(training, benchmark)} of {len(training):,} {name} crops")
+        alone, either = (leaks(training, benchmark, near=near) for near in (False, True))
+        print(
+            f"false alarms in {len(training):,} {name} crops: {alone} leaks, {either} with near copies",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -1,50 +1,67 @@
-"""How the match step grows, with the real benchmarks guarded: python benchmarks/matching.py DATA WORK"""
+"""What matching adds to a build's CPU time: python benchmarks/matching.py DATA WORK [WORKLOAD...]"""
 
 import resource
 import shutil
+import subprocess
 import sys
-import time
 from pathlib import Path
+from random import Random
 
+import changes
+import copies
+import distinct
+import leaks
+import near_copies
 import workloads
 
-import stcurate
-from stcurate.pipeline import build
-
-BENCHMARKS = ["iiit5k-3000", "ic15-2077", "svtp-645", "cute80-288"]
+OFF = ["--set", "match.leaks=false", "--set", "match.duplicates=false"]
 
 
-def main(data, work):
-    plain, spent = build.match, []
+def versions(data, count):
+    """Ten versions each of real crops, so that nearly all are related."""
+    rng, ways = Random(0), list(changes.CHANGES.values())
+    crops = leaks.crops(data, "ic15", "train")[: count // len(ways)]
+    return [
+        (changes.jpeg(way(near_copies.opened(image), rng)), label) for image, label in crops for way in ways
+    ]
 
-    def timed(*args):
-        start = time.perf_counter()
-        plain(*args)
-        spent.append(time.perf_counter() - start)
 
-    build.match = timed
-    for times in map(int, sys.argv[3:] or (1, 10)):
-        raw, out = work / "guarded", work / "out"
-        shutil.rmtree(raw, ignore_errors=True)
-        raw.mkdir(parents=True)
-        for source in (
-            workloads.make(data, work, "precut", times) / "mjsynth",
-            *(data / b.split("-")[0] for b in BENCHMARKS),
-        ):
-            (raw / source.name).symlink_to(source)
-        start = time.perf_counter()
-        overrides = {"sources": ["mjsynth"], "benchmarks": BENCHMARKS}
-        counts = stcurate.build(
-            "benchmarks", raw=raw, out=out, available=True, overrides=overrides
-        ).info.counts
-        rest = time.perf_counter() - start - spent[-1]
+OWN = {
+    "lines": lambda data: distinct.samples(distinct.lines, "clean", 4000)[::2],
+    "fixed-camera": lambda data: distinct.samples(distinct.meters, "shaking", 2000),
+    "real-words": lambda data: leaks.crops(data, "iiit5k", "test") + leaks.crops(data, "svtp", "test"),
+    "related-1000": lambda data: versions(data, 1000),
+    "related-4000": lambda data: versions(data, 4000),
+}
+
+
+def inputs(data, work, name):
+    if name in OWN:
+        if not (work / name).exists():
+            copies.write_list(work / name, OWN[name](data))
+        return ["--from", work / name / f"{name}.tsv"]
+    raw = workloads.make(data, work, name)
+    return ["--recipe", raw / "recipe.toml", "--raw", raw, "--available"]
+
+
+def cpu_seconds(options, out):
+    """Those of the whole command, with its workers."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    command = [sys.executable, "-m", "stcurate", "build", *options, "--out", out]
+    subprocess.run(command, check=True, capture_output=True)
+    shutil.rmtree(out)
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+
+def main(data, work, names):
+    for name in names or (*OWN, "dense", "precut"):
+        options = inputs(data, work, name)
+        without, matched = (cpu_seconds([*options, *extra], work / "out") for extra in (OFF, []))
         print(
-            f"{counts['raw']:>9,} crops: matching {spent[-1]:.2f} s, the rest {rest:.2f} s, "
-            f"{counts.get('leak', 0)} leaks, {counts.get('duplicate', 0)} duplicates, "
-            f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10:,} MB"
+            f"{name:<14} {without:6.1f} s without, {matched:6.1f} s with: {matched / without - 1:+.0%}",
+            flush=True,
         )
-        shutil.rmtree(out)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve(), Path(sys.argv[2]).resolve())
+    main(Path(sys.argv[1]).resolve(), Path(sys.argv[2]).resolve(), sys.argv[3:])

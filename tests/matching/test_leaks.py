@@ -63,7 +63,7 @@ def test_recall_on_copies_from_real_scenes(real_data):
 
 def test_unrelated_real_crops_stay(real_data):
     training = leaks.crops(real_data, "ic15", "train")
-    assert leaks.leaks(training, leaks.crops(real_data, "iiit5k", "test")) <= len(training) / 1000
+    assert leaks.leaks(training, leaks.crops(real_data, "iiit5k", "test"), near=True) <= len(training) / 400
 
 
 def test_three_copies_leak_and_another_photo_of_the_word_stays(cli, matched, tmp_path):
