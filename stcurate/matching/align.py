@@ -103,8 +103,7 @@ def _solver(targets: Floats) -> Floats:
     moves[:, 5] = (height * width) ** -0.5
     flat = moves.reshape(count, 6, -1)
     normal = flat @ flat.swapaxes(1, 2) + _DAMPING
-    solver: Floats = np.linalg.inv(normal)[:, :4] @ flat
-    return solver
+    return np.asarray(np.linalg.inv(normal)[:, :4] @ flat, np.float32)
 
 
 @cache

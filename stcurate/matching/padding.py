@@ -33,7 +33,7 @@ def without_padding(grey: Pixels) -> Content:
         outlines, _ = cv2.findContours(inside, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
         if not outlines:
             break
-        hull = cv2.convexHull(np.concatenate(outlines))
+        hull = np.asarray(cv2.convexHull(np.concatenate(outlines)), np.int32)
         if min(cv2.minAreaRect(hull)[1]) < THRESHOLDS.tiny_side:
             break
         solid = cv2.countNonZero(inside) > THRESHOLDS.solid_picture * cv2.contourArea(hull)

@@ -40,7 +40,7 @@ def differ_in_one_spot(first: Pixels, second: Pixels, frame: Floats) -> bool:
     one, laid = one[rows, columns], laid[rows, columns]
     if min(one.shape) < _BORDER:
         return False
-    gaps, span = abs(_unexplained(one, laid)), float(np.ptp(one))
+    gaps, span = abs(_unexplained(one, laid.astype(np.float32))), float(np.ptp(one))
     square = np.ones((_CELL, _CELL), np.uint8)
     inked = cv2.morphologyEx(one, cv2.MORPH_GRADIENT, square) >= _INKED * span
     usual = np.median(cv2.dilate(gaps, square)[inked]) if inked.any() else 0

@@ -60,7 +60,7 @@ def find_conflicts(features: Features, duplicates: Indices, originals: Indices) 
         np.where(other_box & features.same_word(members, group), group, members)
     ]
     votes = _count_votes(group, labels)
-    head: Indices = np.searchsorted(heads, group)  # the heads come first among the members
+    head = np.asarray(np.searchsorted(heads, group))  # the heads come first among the members
     rivals: Mask = (labels != labels[head]) & (votes >= votes[head])
     rival = np.full(len(heads), -1)
     rival[head[rivals]] = members[rivals]

@@ -7,11 +7,16 @@ import changes
 import distinct
 import leaks
 import near_copies
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import ImageDraw, ImageEnhance
 from review.data import write_lmdb
 
 from stcurate.drawn.lettering import WORDS, draw_word
+from stcurate.matching.near_comparison import overlay_images
+from stcurate.matching.padding import without_padding
 
 TESTS = [(changes.jpeg(draw_word(text, Random(0)), 95), text) for text in WORDS[:30]]
 
@@ -91,3 +96,16 @@ def test_check_fails_where_near_copies_touch_over_a_twentieth_of_a_test_set(cli,
         count,
         "test/words#1",
     )
+
+
+SIDES = st.sampled_from([6, 7, 16, 33, 200, 900])
+
+
+@given(SIDES, SIDES, st.lists(st.integers(0, 40), min_size=4, max_size=4), st.sampled_from([0, 255]))
+def test_padding_comes_off_a_picture_of_any_shape(height, width, pads, fill):
+    picture = np.random.default_rng(0).integers(60, 200, (height, width), np.uint8)
+    framed = np.pad(picture, np.reshape(pads, (2, 2)), constant_values=fill)
+    if min(height, width) > 7:
+        assert np.array_equal(without_padding(framed).grey, picture)
+    found, _ = overlay_images(*(np.dstack([grey] * 3) for grey in (picture, framed)))
+    assert 0 <= found.correlation <= 1.001
