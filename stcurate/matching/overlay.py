@@ -20,7 +20,7 @@ from stcurate.matching.thresholds import THRESHOLDS
 Pose = NDArray[np.floating]
 
 _FINE, _COARSE_WINDOW = 1.0, 17  # the band, in pixels: a Gaussian's sigma, and the side of a box filter
-_MORE_BLUR = (1.5, 2.1, 2.8)  # tried on the sharper picture, in case the other was blurred
+_MORE_BLUR = (1.5, 2.1, 2.8, 3.6)  # tried on the sharper picture, in case the other was blurred
 _SQUARE = np.ones((3, 3), np.uint8)
 _WIDEST = 640  # pixels
 _SKETCH = (12, 40)  # the size at which poses are searched
@@ -169,7 +169,9 @@ def _correlate(one: _Picture, other: _Picture, pose: Pose) -> float:
     roughness = [cv2.norm(cv2.Laplacian(band, -1) * shared) / (cv2.norm(band) + 1e-6) for band in bands]
     sharper = int(np.argmax(roughness))
     for sigma in _MORE_BLUR if THRESHOLDS.hopeless_alignment < best < 0.99 else ():
-        blurred = _cosine(_band_pass(greys[sharper], shared, sigma), bands[1 - sharper])
+        # Near the border, blur has mixed in what lay outside, so that part is left out.
+        inner = np.asarray(cv2.erode(shared, _SQUARE, iterations=round(sigma)), np.float32)
+        blurred = _cosine(_band_pass(greys[sharper], shared, sigma) * inner, bands[1 - sharper] * inner)
         if blurred < best:
             break
         best = blurred
