@@ -74,7 +74,7 @@ def test_no_step_mixes_devices_or_reads_a_value_from_the_device(models, kind):
 
 
 def tiny_model(nodes, **constants):
-    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in "xy")
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [None] * 4) for name in "xy")
     tensors = [numpy_helper.from_array(np.asarray(v, np.float32), name) for name, v in constants.items()]
     graph = helper.make_graph(nodes, "tiny", [x], [y], tensors)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 14)], ir_version=10)
