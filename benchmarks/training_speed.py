@@ -3,7 +3,7 @@
 python benchmarks/training_speed.py BUILD [--models crnn,trba] [--batch 128] [--steps 3] [--loader-only]
 
 Both sides train the same layers on the same samples, with the same number of loader workers. Each runs in a
-fresh process, takes a step to warm up, and counts its quickest of three rounds. stcurate runs in float32, and
+fresh process, takes a step to warm up, and counts its quickest round. stcurate runs in float32, and
 also in the device's half precision if it has one. Then the work that each loader leaves on the host is timed
 on one core. Exits 1 below twice the plain loop's speed, or five times that of its loader.
 """
@@ -94,19 +94,19 @@ def our_steps(settings, sets, model, on):
             yield learner.step([batch], step, settings.rate)
 
 
-def _time_loop(loop, build, name, batch, on, steps, rounds):
+def _time_loop(loop, build, name, batch, on, steps, rounds, clock):
     losses, seconds = loop(*prepare(build, name, batch), on), []
     for count in [steps if on.device.type == "cuda" else 1, *[steps] * rounds]:
-        start = time.perf_counter()
+        start = clock()
         list(islice(losses, count))[-1].item()  # waits for the device
-        seconds.append(time.perf_counter() - start)
+        seconds.append(clock() - start)
     return steps * batch / min(seconds[1:])
 
 
-def training_speed(loop, build, name, batch, on, steps, rounds):
+def training_speed(loop, build, name, batch, on, steps, rounds, clock):
     """Return a loop's images a second, measured in a process of its own."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_time_loop, loop, build, name, batch, on, steps, rounds).result()
+        return pool.submit(_time_loop, loop, build, name, batch, on, steps, rounds, clock).result()
 
 
 def loader_speeds(build, name, batch):
@@ -136,12 +136,12 @@ def device_name(device):
     return cpu_name()
 
 
-def compare_training(build, name, batch, on, steps, rounds):
+def compare_training(build, name, batch, on, steps, rounds, clock=time.perf_counter):
     """Print both loops' speeds, and return the smallest ratio."""
     full = replace(on, dtype=torch.float32)
-    plain, ratios = training_speed(plain_steps, build, name, batch, full, steps, rounds), []
+    plain, ratios = training_speed(plain_steps, build, name, batch, full, steps, rounds, clock), []
     for setup in dict.fromkeys([full, on]):
-        ours = training_speed(our_steps, build, name, batch, setup, steps, rounds)
+        ours = training_speed(our_steps, build, name, batch, setup, steps, rounds, clock)
         ratios.append(ours / plain)
         print(f"{name} on {setup}: plain {plain:,.1f}, stcurate {ours:,.1f}: {ratios[-1]:.2f}x", flush=True)
     return min(ratios)
@@ -162,6 +162,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("build", type=Path)
     parser.add_argument("--models", default="crnn,trba")
+    parser.add_argument("--cpu", action="store_true", help="count CPU seconds, on a machine that is busy")
     parser.add_argument("--loader-only", action="store_true")
     for name, default in (("batch", 128), ("steps", 3), ("rounds", 3)):
         parser.add_argument(f"--{name}", type=int, default=default)
@@ -171,10 +172,10 @@ def main():
         f"{device_name(on.device)}, {threads} threads, {on.workers} workers, batch {args.batch}; "
         "images a second"
     )
-    met = []
+    met, clock = [], time.process_time if args.cpu else time.perf_counter
     for name in args.models.split(","):
         if not args.loader_only:
-            ratio = compare_training(args.build, name, args.batch, on, args.steps, args.rounds)
+            ratio = compare_training(args.build, name, args.batch, on, args.steps, args.rounds, clock)
             met.append(ratio >= TRAINING_TARGET)
         met.append(compare_loaders(args.build, name, args.batch) >= LOADER_TARGET)
     return not all(met)
