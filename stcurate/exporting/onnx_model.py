@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from stcurate.drawn.lettering import draw_word
-from stcurate.errors import StcurateError
+from stcurate.errors import StcurateError, needs_extra
 from stcurate.exporting.job import Exported
 from stcurate.exporting.staging import refuse_taken, staged
 from stcurate.inference import standalone
@@ -23,7 +23,7 @@ from stcurate.training.models import Recogniser
 
 _SCRIPT, _README, _REQUIREMENTS, _CHARACTERS = "read.py", "README.md", "requirements.txt", "characters.txt"
 _FILES = MODEL_FILE, CONFIG_FILE, _CHARACTERS, _SCRIPT, _REQUIREMENTS, _README
-_PACKAGES = "numpy", "onnxruntime", "opencv-python-headless", "pillow"
+_PACKAGES = "numpy", "onnxruntime", "opencv-python-headless", "pillow>=10.1"
 
 # The export is tried on these batches of drawn text, at other sizes than the one it was traced with.
 _TRIAL_BATCHES = (("7",), ("Market", "2048", "B-52 X"), ("A line that is far longer than any word",))
@@ -45,7 +45,9 @@ def export_onnx(run: Path | str | None, out: Path) -> Exported:
         folder = stage.folder
         (folder / MODEL_FILE).write_bytes(graph)
         write_json(folder / CONFIG_FILE, config)
-        _check_against_torch(ExportedModel(folder), model, checkpoint)
+        with needs_extra("torch", "--layout onnx"):
+            exported = ExportedModel(folder)
+        _check_against_torch(exported, model, checkpoint)
         (folder / _CHARACTERS).write_bytes("".join(f"{c}\n" for c in model.alphabet.characters).encode())
         (folder / _SCRIPT).write_bytes(Path(standalone.__file__).read_bytes())
         (folder / _REQUIREMENTS).write_bytes("".join(f"{name}\n" for name in _PACKAGES).encode())

@@ -7,7 +7,7 @@ import loky
 import msgspec
 import numpy as np
 
-from stcurate.errors import StcurateError
+from stcurate.errors import StcurateError, needs_extra
 from stcurate.images import Pixels
 from stcurate.inference import configs, standalone
 from stcurate.inference.model import Backend, BestClasses, Model
@@ -25,6 +25,7 @@ _MAX_THREADS = 16  # by default; more would wait for Python's lock
 _OPENVINO_BATCH_PIXELS = 1 << 15
 _TORCH_CPU_BATCH_PIXELS = 1 << 17
 _GPU_BATCH_PIXELS = 1 << 21
+_MEMORY_REMEDY = "Free some, or choose another --device."
 
 
 def load(
@@ -39,7 +40,7 @@ def load(
 
     `workers` threads prepare images, and on a CPU run the network. `weights` is the folder of `pretrained`.
     """
-    threads = workers or min(loky.cpu_count(), _MAX_THREADS)
+    threads = max(workers, 1) if workers else min(loky.cpu_count(), _MAX_THREADS)
     path = model_file(model, weights)
     loader = _load_onnx if path.suffix.lower() == ".onnx" else _load_checkpoint
     return Model(path, *loader(path, device.lower(), precision.lower(), threads), threads)
@@ -60,7 +61,8 @@ def model_file(model: Path | str, weights: Path | str | None = None) -> Path:
 
 
 def _load_checkpoint(path: Path, device: str, precision: str, threads: int) -> tuple[Config, Backend]:
-    import torch
+    with needs_extra("torch", "Reading with a run"):
+        import torch
 
     from stcurate.networks import hardware
     from stcurate.training import checkpoints
@@ -68,15 +70,17 @@ def _load_checkpoint(path: Path, device: str, precision: str, threads: int) -> t
     module, about = checkpoints.load_model(path)
     on = hardware.choose(device, precision, workers=0)
     if about.plan.model == "ppocr" and on.device.type == "cpu":  # OpenVINO soon repays the conversion
-        from stcurate.inference.onnx_graph import to_onnx
+        with needs_extra("torch", "Reading with a fine-tuned run"):
+            from stcurate.inference.onnx_graph import to_onnx
         from stcurate.networks.cpu_runner import read_onnx
 
         graph, config = to_onnx(module, about.plan.model)
         return config, _openvino_backend(read_onnx(path, graph), config, precision, threads)
-    on.place(module)
+    with on.out_of_memory_explained(_MEMORY_REMEDY):
+        on.place(module)
 
     def run(batch: Pixels) -> BestClasses:
-        with torch.inference_mode(), on.autocast():
+        with on.out_of_memory_explained(_MEMORY_REMEDY), torch.inference_mode(), on.autocast():
             probabilities, best = module(torch.from_numpy(batch).to(on.device)).float().softmax(2).max(2)
         return best.cpu().numpy(), probabilities.cpu().numpy()
 

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple, overload
+from typing import Any, BinaryIO, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ from stcurate.inference import standalone
 from stcurate.inference.standalone import Config
 from stcurate.store.lmdbs import Reader
 
-ImageInput = str | PathLike[str] | bytes | Image.Image | Pixels
+ImageInput = str | PathLike[str] | bytes | bytearray | memoryview | BinaryIO | Image.Image | Pixels
 # For each image and step, the most probable class, and its probability.
 BestClasses = tuple[NDArray[Any], NDArray[Any]]
 
@@ -54,27 +54,35 @@ class Model:
     @overload
     def read(self, images: Iterable[ImageInput]) -> list[Reading]: ...
     def read(self, images: ImageInput | Iterable[ImageInput]) -> Reading | list[Reading]:
-        """Read one image, or each of several. An image is a path, a file's bytes, or RGB or grey pixels."""
-        is_array = isinstance(images, np.ndarray) and images.ndim < 4
-        if is_array or isinstance(images, str | PathLike | bytes | Image.Image):
+        """Read one image, or each of several. An image is a path, a file, its bytes, or its pixels."""
+        if _is_single(images):
             return self.read([images])[0]  # type: ignore[list-item]
-        return list(self.stream(images))
+        return list(self.stream(images))  # type: ignore[arg-type]
 
     def stream(self, images: Iterable[ImageInput]) -> Iterator[Reading]:
         """Yield a reading for each image, in order, while holding only a few hundred in memory."""
-        waiting = iter(images)
+        if _is_single(images):
+            raise StcurateError("`stream` takes several images. For one, call `read`.")
         with ThreadPoolExecutor(self._threads) as threads:
-            while window := list(islice(waiting, _WINDOW)):
-                yield from self._read_window(window, threads)
+            resizing = (self._start_resizing(image, threads) for image in images)
+            while window := list(islice(resizing, _WINDOW)):
+                yield from self._read_window([each.result() for each in window], threads)
 
     def read_lmdb(self, lmdb: Path, indices: Iterable[int]) -> Iterator[Reading]:
         """Yield a reading for each of these samples of an LMDB, which count from 1."""
         with Reader(lmdb) as reader:
             yield from self.stream(_stored_image(reader, index) for index in indices)
 
-    def _read_window(self, window: list[ImageInput], threads: Executor) -> list[Reading]:
-        resized = dict(enumerate(threads.map(self._resized, window)))
-        usable = {at: pixels for at, pixels in resized.items() if pixels is not None}
+    def _start_resizing(self, image: ImageInput, threads: Executor) -> Future[Pixels | None]:
+        """Take what is needed of an image now. A video reader may refill or close it for the next frame."""
+        if isinstance(image, np.ndarray | Image.Image):
+            resized: Future[Pixels | None] = Future()
+            resized.set_result(self._resized(image))
+            return resized
+        return threads.submit(self._resized, _file_contents(image))
+
+    def _read_window(self, window: list[Pixels | None], threads: Executor) -> list[Reading]:
+        usable = {at: pixels for at, pixels in enumerate(window) if pixels is not None}
         batches = self._batches(usable)
 
         def run(batch: list[int]) -> BestClasses:
@@ -101,7 +109,7 @@ class Model:
             batches += [positions[start : start + size] for start in range(0, len(positions), size)]
         return batches
 
-    def _resized(self, image: ImageInput) -> Pixels | None:
+    def _resized(self, image: bytes | Image.Image | Pixels) -> Pixels | None:
         try:
             return standalone.resize(_pixels(image, grey=self.config["channels"] == "grey"), self.config)
         except images.UnreadableImageError:
@@ -115,12 +123,30 @@ def _stored_image(reader: Reader, index: int) -> bytes:
         return b""
 
 
-def _pixels(image: ImageInput, grey: bool) -> Pixels:
+def _is_single(images: object) -> bool:
+    """Tell one image from several. Paths, bytes, open files and arrays can all be iterated over."""
+    if isinstance(images, np.ndarray):
+        return images.ndim < 4 and images.dtype.kind not in "OU"  # those hold paths or images
+    is_file = isinstance(images, str | bytes | bytearray | memoryview) or hasattr(images, "read")
+    return is_file or not (isinstance(images, Iterable) or hasattr(images, "__getitem__"))
+
+
+def _file_contents(image: object) -> bytes:
     if isinstance(image, str | PathLike):
         try:
-            image = Path(image).expanduser().read_bytes()
+            return Path(image).expanduser().read_bytes()
         except OSError as error:
             raise StcurateError(f"{image!s}: cannot be read: {error.strerror}.") from None
+    contents = image.read() if hasattr(image, "read") else image
+    if not isinstance(contents, bytes | bytearray | memoryview):
+        raise StcurateError(
+            f"The given {type(image).__name__} is not an image. "
+            "Give a path, a file opened as binary, bytes, a Pillow image or a NumPy array."
+        )
+    return bytes(contents)
+
+
+def _pixels(image: bytes | Image.Image | Pixels, grey: bool) -> Pixels:
     if isinstance(image, bytes):
         return images.decode(image, grey=grey).pixels
     if isinstance(image, np.ndarray):
@@ -130,8 +156,4 @@ def _pixels(image: ImageInput, grey: bool) -> Pixels:
                 "Give uint8 values: rows × columns, or rows × columns × RGB."
             )
         image = Image.fromarray(image[..., 0] if image.shape[2:] == (1,) else image)
-    if not isinstance(image, Image.Image):
-        raise StcurateError(
-            f"A {type(image).__name__} is not an image. Give a path, bytes, a Pillow image or a NumPy array."
-        )
     return images.from_pillow(image, grey=grey)

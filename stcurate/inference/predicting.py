@@ -117,7 +117,21 @@ def find_images(paths: Sequence[Input], where_text: str | None) -> list[ImageGro
     if not any(group.size() for group in groups):
         why = f"No image meets --where {where_text}." if where else f"{paths[0]}: holds no samples."
         raise StcurateError(f"{why} Nothing was read.")
+    _refuse_equal_names([group for group in groups if isinstance(group, _LmdbSamples) and group.size()])
     return groups
+
+
+def _refuse_equal_names(groups: list[_LmdbSamples]) -> None:
+    """Refuse two sets of one name. A prediction names its sample by split, set and index."""
+    named: dict[str, Path] = {}
+    for group in groups:
+        name = f"{group.rows['split'][0]}/{group.rows['set'][0]}"
+        first = named.setdefault(name, group.lmdb)
+        if not first.samefile(group.lmdb):
+            raise StcurateError(
+                f"{first} and {group.lmdb} are both the set {name}, so their samples could not be told "
+                "apart. Read them in separate commands."
+            )
 
 
 def _list(path: Path, where: "Where | None") -> tuple[list[Path], list[_LmdbSamples]]:

@@ -108,6 +108,11 @@ class ExportedModel:
 
     def read(self, image: Image.Image) -> tuple[str, float]:
         """Return the text in an opaque image with 8 bits a channel, and the confidence in it."""
+        # Converting the others would lose their text: it drops transparency, and clips deeper values.
+        if image.mode[0] in "IF":
+            raise ValueError("it has more than 8 bits a channel. Scale it to 8 bits first.")
+        if image.has_transparency_data and np.asarray(image.convert("RGBA"))[..., 3].min() < 255:
+            raise ValueError("it is partly transparent. Put it on a background first.")
         mode = "L" if self.config["channels"] == "grey" else "RGB"
         image.draft(mode, None)  # takes a JPEG's own grey, as in training
         pixels = np.asarray(ImageOps.exif_transpose(image).convert(mode))
@@ -115,11 +120,20 @@ class ExportedModel:
         return decode(steps.argmax(axis=1).tolist(), steps.max(axis=1).tolist(), self.config)
 
 
+def main(paths: Sequence[str]) -> int:
+    """Print each image's path, text and confidence. Return 1 if any could not be read."""
+    exported, status = ExportedModel(), 0
+    for path in paths:
+        try:
+            with Image.open(path) as image:
+                text, confidence = exported.read(image)
+        except (OSError, ValueError) as error:
+            print(f"error: {path}: {error}", file=sys.stderr)
+            status = 1
+        else:
+            print(f"{path}\t{text}\t{confidence:.4f}")
+    return status
+
+
 if __name__ == "__main__":
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
-    exported = ExportedModel()
-    for path in sys.argv[1:]:
-        with Image.open(path) as opened:
-            reading, confidence = exported.read(opened)
-        print(f"{path}\t{reading}\t{confidence:.4f}")
+    sys.exit(main(sys.argv[1:]) if len(sys.argv) > 1 else __doc__)

@@ -4,7 +4,7 @@ import ctypes
 import platform
 from pathlib import Path
 
-from stcurate.errors import StcurateError
+from stcurate.errors import StcurateError, needs_extra
 
 
 def may_have_gpu() -> bool:
@@ -30,7 +30,8 @@ def find_gpus(device: str) -> tuple[str, int]:
     """Return the kind of device that a `device` setting means on this machine, and its number of GPUs."""
     if means_cpu(device):
         return "cpu", 0
-    import torch
+    with needs_extra("torch", "Looking for a GPU"):
+        import torch
 
     from stcurate.networks.hardware import gpu_counts
 

@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import onnx
 import torch
-from google.protobuf.message import DecodeError
 from torch import Tensor
 
-from stcurate.errors import StcurateError
+from stcurate.errors import StcurateError, needs_extra
 from stcurate.networks.operators import OPERATORS
+
+with needs_extra("torch", "Running a network in torch"):
+    import onnx
+    from google.protobuf.message import DecodeError
 
 
 @dataclass

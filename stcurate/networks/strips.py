@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stcurate.errors import StcurateError
+from stcurate.errors import StcurateError, needs_extra
 from stcurate.images import Pixels
 from stcurate.networks.weights import CONFIG_FILE
 
@@ -69,7 +69,8 @@ def read_characters(path: Path, listed: str | None) -> list[str]:
 
 
 def _configured_characters(path: Path) -> list[str]:
-    import yaml
+    with needs_extra("torch", "The pretrained recogniser"):
+        import yaml
 
     file = path.with_name(CONFIG_FILE)
     try:  # the base loader keeps every value as text

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from stcurate.errors import MissingDataError
+from stcurate.errors import MissingDataError, needs_extra
 from stcurate.store.folder import Folder
 
 Kind = Literal["det", "rec"]
@@ -58,7 +58,8 @@ def _in_folder(kind: Kind, root: Path) -> Path:
 
 def _from_hub(kind: Kind) -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    from huggingface_hub import hf_hub_download
+    with needs_extra("torch", "Downloading the pretrained weights"):
+        from huggingface_hub import hf_hub_download
 
     repository, revision, sha256 = PUBLISHED[kind]
     try:

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import onnx
 import pytest
 import torch
@@ -95,3 +96,16 @@ def test_an_export_in_a_newer_format_is_refused(paper_run, tmp_path):
     file.write_bytes(file.read_bytes().replace(b'{"format":1', b'{"format":9'))
     with pytest.raises(stcurate.StcurateError, match="format 9 is newer"):
         stcurate.load(file)
+
+
+def test_the_script_names_what_it_cannot_read_and_reads_the_rest(paper_run, crops, tmp_path):
+    stcurate.export(paper_run("crnn"), layout="onnx", out=tmp_path / "model")
+    grey = Image.open(crops / "5.png").convert("L")
+    Image.merge("LA", [Image.new("L", grey.size), grey]).save(tmp_path / "clear.png")
+    Image.fromarray(np.asarray(grey, np.uint16) * 256).save(tmp_path / "deep.png")
+    grey.convert("RGBA").save(tmp_path / "opaque.png")
+    command = [sys.executable, "model/read.py", "clear.png", "deep.png", "absent.png", "opaque.png"]
+    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert [line.split(": ")[1] for line in ended.stderr.splitlines()[-3:]] == command[2:5]
+    assert [line.split("\t")[0] for line in ended.stdout.splitlines()] == ["opaque.png"]
+    assert ended.returncode == 1

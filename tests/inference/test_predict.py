@@ -1,14 +1,18 @@
 """`predict` and `stcurate.load`."""
 
+import io
 import json
 import shutil
+import subprocess
+import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from inference.conftest import SMALL, TEXTS
-from PIL import Image
+from PIL import Image, ImageSequence
 
 import stcurate
 from stcurate.inference import configs, standalone
@@ -57,6 +61,60 @@ def test_an_image_is_read_the_same_in_every_form(tuned_run, crops, tmp_path):
     for wrong, message in [(np.zeros((9, 9)), "uint8"), ([7], "not an image"), ("absent.jpg", "absent.jpg")]:
         with pytest.raises(stcurate.StcurateError, match=message):
             model.read(wrong)
+
+
+def test_open_files_and_arrays_of_paths_are_read(models, crops):
+    model, file = stcurate.load("pretrained", workers=1), crops / "5.png"
+    for form in (io.BytesIO(file.read_bytes()), bytearray(file.read_bytes())):
+        assert model.read(form).text == TEXTS[1]
+    assert [reading.text for reading in model.read(np.array([str(file)] * 2))] == [TEXTS[1]] * 2
+    for wrong in (None, io.StringIO("text")):
+        with pytest.raises(stcurate.StcurateError, match="not an image"):
+            model.read(wrong)
+
+
+def test_each_frame_is_read_though_its_source_refills_or_closes_it(models, crops, tmp_path):
+    frames = [Image.open(crops / name).resize((160, 48)) for name in ("0.jpg", "5.png", "10.jpg")]
+    frames[0].save(tmp_path / "film.tif", save_all=True, append_images=frames[1:])
+
+    def one_array():
+        pixels = np.zeros((48, 160, 3), np.uint8)
+        for frame in frames:
+            pixels[:] = frame
+            yield pixels
+
+    def one_file(opened):
+        for frame in frames:
+            frame.save(tmp_path / "frame.png")
+            with opened(tmp_path / "frame.png") as image:
+                yield image
+
+    model = stcurate.load("pretrained", workers=2)
+    film = ImageSequence.Iterator(Image.open(tmp_path / "film.tif"))
+    for source in (film, one_array(), one_file(Image.open), one_file(nullcontext)):
+        assert [reading.text for reading in model.stream(source)] == TEXTS[:3]
+
+
+def test_two_sets_of_one_name_are_not_mixed(cli, crops, tmp_path):
+    for name in ("old", "new"):
+        lmdbs.write(tmp_path / name / "test" / "signs", [(crops / "0.jpg").read_bytes()], ["MARKET"])
+    refusal = cli("predict", "pretrained", tmp_path / "old", tmp_path / "new", code=2).err
+    assert "both the set test/signs" in refusal
+
+
+@pytest.mark.parametrize(
+    ("missing", "call"),
+    [
+        ("huggingface_hub", "stcurate.load('pretrained')"),
+        ("torch", "stcurate.load(sys.argv[1])"),
+        ("onnx", "stcurate.train"),
+    ],
+)
+def test_without_the_extra_the_message_installs_it(paper_run, monkeypatch, missing, call):
+    monkeypatch.delenv("STCURATE_WEIGHTS", raising=False)
+    script = f"import sys, stcurate; sys.modules[{missing!r}] = None; {call}"
+    ended = subprocess.run([sys.executable, "-c", script, paper_run("crnn")], capture_output=True, text=True)
+    assert 'pip install ".[torch]"' in ended.stderr.splitlines()[-1]
 
 
 def test_a_builds_samples_keep_their_ids_and_where_chooses_among_them(cli, paper_run, drawn_build, tmp_path):
