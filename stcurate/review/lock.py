@@ -22,7 +22,7 @@ from stcurate.store.edits import EDITED_SUFFIX
 from stcurate.store.lmdbs import Reader
 from stcurate.store.sample_table import edit_counts
 
-FORMAT = 1
+FORMAT = 2
 _LOCKED_TABLES = ("rules", "split", "select", "crop", "match")
 _FIELD_CHANGES = {
     "labels": "labels differ",

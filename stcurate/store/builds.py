@@ -14,7 +14,7 @@ from stcurate.store.containers import Container
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT = 1
+FORMAT = 2
 BUILDS = Path("data/builds")
 RUNS = Path("data/runs")
 

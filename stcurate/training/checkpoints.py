@@ -14,7 +14,7 @@ from stcurate.training import models
 from stcurate.training.alphabet import Alphabet
 from stcurate.training.config import TrainSettings
 
-FORMAT = 1
+FORMAT = 2
 BEST, LAST = "best.safetensors", "last.safetensors"
 
 

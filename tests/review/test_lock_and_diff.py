@@ -225,7 +225,7 @@ def test_a_lock_as_windows_saves_it_is_read(cli, base, tmp_path):
         (lambda text: text.encode("utf-16"), "not UTF-8"),
         (lambda text: text[:200].encode(), "damaged"),
         (lambda text: text.replace('"labels"', '"lables"').encode(), "lables"),
-        (lambda text: text.replace('"stcurate_lock": 1', '"stcurate_lock": 2').encode(), "format 2 is newer"),
+        (lambda text: text.replace('"stcurate_lock": 2', '"stcurate_lock": 3').encode(), "format 3 is newer"),
     ],
 )
 def test_a_bad_lock_is_refused(cli, base, tmp_path, spoil, cause):

@@ -89,10 +89,10 @@ def test_a_score_on_data_that_the_run_has_seen_says_so(cli, run, few_words, tmp_
 
 def test_bad_checkpoints_and_destinations_are_refused(cli, run, tmp_path):
     tensors, metadata = checkpoints.read_tensors(run / "best.safetensors")
-    save_file(tensors, tmp_path / "newer.safetensors", metadata | {"stcurate_format": "2"})
+    save_file(tensors, tmp_path / "newer.safetensors", metadata | {"stcurate_format": "3"})
     save_file(tensors, tmp_path / "foreign.safetensors")
     shutil.copy(run / "run.json", tmp_path / "model.pth")
-    cases = {"newer.safetensors": "format 2 is newer", "foreign.safetensors": "not written by"}
+    cases = {"newer.safetensors": "format 3 is newer", "foreign.safetensors": "not written by"}
     for name, message in (cases | {"model.pth": "not a whole safetensors", "": "holds no best"}).items():
         assert message in cli("eval", tmp_path / name, code=2).err
     assert (
