@@ -27,6 +27,7 @@ SUSPECT_GROWTH = 13  # allows for noise
 MODEL_SHARE = 20  # commands that run a network get one sample in this many
 PRESET = "crnn-real"
 STEPS = {"steps": 2, "batch": 8}
+LONG_LINES = {"max_length": 130, "image_size": [32, 640]}  # the paper's CRNN takes only words
 
 
 class Inputs:
@@ -35,6 +36,7 @@ class Inputs:
     def __init__(self, data, work, kind, count):
         self.own = workloads.make_list(data, work, kind, count)
         self.count = count
+        self.crnn_settings = STEPS | LONG_LINES if kind == "lines" else STEPS
         self.folder = self.own.parent / "made"
         shutil.rmtree(self.folder, ignore_errors=True)
         self.folder.mkdir()
@@ -94,7 +96,9 @@ class Inputs:
 
     @cached_property
     def run(self):
-        return stcurate.train(self.build, preset=PRESET, overrides=STEPS, out=self.folder / "run").out
+        return stcurate.train(
+            self.build, preset=PRESET, overrides=self.crnn_settings, out=self.folder / "run"
+        ).out
 
 
 class QuietHandler(SimpleHTTPRequestHandler):
@@ -152,7 +156,7 @@ MODEL_JOBS = {
     "eval": lambda x: call("eval", "pretrained", x.build, split="train"),
     "check --labels": lambda x: call("check", x.build, labels=True),
     "train-check": lambda x: call("train-check", x.build, report=x.new / "page.html"),
-    "train": lambda x: call("train", x.build, preset=PRESET, overrides=STEPS, out=x.new),
+    "train": lambda x: call("train", x.build, preset=PRESET, overrides=x.crnn_settings, out=x.new),
     "train --preset finetune": lambda x: call(
         "train", x.build, preset="finetune", overrides=STEPS, out=x.new
     ),
