@@ -9,9 +9,11 @@ from typing import NamedTuple
 from stcurate.errors import AnnotationError, StcurateError
 from stcurate.formats.cells import NOT_TEXT, heading
 from stcurate.formats.label_file import LabelFile
-from stcurate.formats.listing import ICDAR_MARK, Traits, no_text
+from stcurate.formats.listing import ICDAR_MARK, Traits, is_image, no_text
+from stcurate.formats.outline_columns import Sample, headed_outline, unheaded_outline
 from stcurate.formats.records import Record
 from stcurate.formats.shapes import numbers_in
+from stcurate.formats.text_fields import is_class_name, is_text_field
 from stcurate.store.splits import SPLIT_OF_WORD, stated_split
 
 _IMAGE = re.compile(r"(image|img|file|crop|photo|picture)?(file)?(path|name|id)?s?")
@@ -21,31 +23,19 @@ _NO_LABEL = re.compile(
     r"(class|category|label|image)?(id|idx|index)|(image|img)?(width|height|size)"
     r"|score|conf(idence)?|difficult|question|prompt|instruction|pred(iction)?s?|url"
 )
-_OUTLINE_IN_ONE = re.compile(
-    r"b?box(es)?|boundingbox|points|poly(gons?)?|coord(inate)?s|quad|rect|vertices|corners"
-    r"|segmentation|outline|contour|location|position|region|roi"
+# These are not the label for merely being the only other column.
+_ABOUT_THE_IMAGE = re.compile(
+    r"(writer|author|font|lang|language|script|source|camera|fold|quality|angle|rotation|colou?r)(id|name)?"
+    r"|(is)?(readable|legible|blurry|valid)|comments?|notes?|remarks?"
 )
-_PART_OF_OUTLINE = re.compile(r"(bbox|box)?(x[01]?|xmin|minx|left|xcenter|cx)")
-_AXIS = re.compile(r"(?<![A-Za-z])[XYxy](?![a-z])|(?<=[a-z])[XY](?![a-z])")
-_FOUR_NUMBERS = re.compile(r"(?:(?<![\d.])[\d.]++\D++){3}\d")
-_BOX_COLUMNS = {
-    "x1 y1 x2 y2 x3 y3 x4 y4": "unknown",
-    "x0 y0 x1 y1 x2 y2 x3 y3": "unknown",
-    "xmin ymin xmax ymax": "xyxy",
-    "minx miny maxx maxy": "xyxy",
-    "xtl ytl xbr ybr": "xyxy",
-    "left top right bottom": "xyxy",
-    "x0 y0 x1 y1": "xyxy",
-    "x1 y1 x2 y2": "xyxy",
-    "x y w h": "xywh",
-    "x y width height": "xywh",
-    "xmin ymin width height": "xywh",
-    "left top width height": "xywh",
-    "bboxx bboxy bboxwidth bboxheight": "xywh",
-    "cx cy w h": "cxcywh",
-    "xcenter ycenter width height": "cxcywh",
-}
-_NUMBER = re.compile(rf"{NOT_TEXT}?\s*-?(?:0|[1-9]\d*)(?:[.,]\d*)?\s*")
+_SECOND_LABEL = re.compile(
+    r"(corrected|fixed|revised|verified|final|true)(text|label|transcription)|correction"
+)
+# Columns that name a file, but not the one that the label is of.
+_OTHER_FILE = re.compile(r"id|\w*(source|src|orig|parent|mask|thumb|url)\w*")
+_SPLIT = re.compile(r"(data|dataset)?(split|subset|partition|phase|usage|stage|fold)(name)?")
+_SPLIT_FLAG = re.compile(r"(is|in|for)(train|training|val|valid|validation|test|testing)|train|test")
+_BOOLEANS = {"0", "1", "true", "false", "yes", "no"}
 
 
 class Columns(NamedTuple):
@@ -83,10 +73,6 @@ def is_label_heading(name: str) -> bool:
     return _LABEL.fullmatch(heading(name)) is not None
 
 
-def is_outline_heading(name: str) -> bool:
-    return _OUTLINE_IN_ONE.fullmatch(heading(name)) is not None
-
-
 def image_columns(header: Sequence[str]) -> list[int]:
     return [at for at, name in enumerate(header) if heading(name) and _IMAGE.fullmatch(heading(name))]
 
@@ -95,9 +81,7 @@ def is_header(cells: Sequence[str]) -> bool:
     return bool(image_columns(cells)) and any(map(is_label_heading, cells))
 
 
-def choose(
-    file: LabelFile, header: Sequence[str], sample: Sequence[Sequence[object]], image: int | None, where: str
-) -> Columns:
+def choose(file: LabelFile, header: Sequence[str], sample: Sample, image: int | None, where: str) -> Columns:
     """Find the columns. `sample` is some rows of one width, and `image` their column of file names."""
     label, rest = None, False
     if file.spec.columns:
@@ -106,63 +90,103 @@ def choose(
         image, label = _named(first, header, where), _named(last.rstrip("-") if rest else last, header, where)
     elif image is None:
         image = min(image_columns(header), key=lambda at: heading(header[at]) == "id", default=0)
+    else:
+        image = _one_image(header, sample, image, where)
 
     width = label if rest and label is not None and not header else len(sample[0])
     free = [at for at in range(width) if at not in (image, label)]
     headed = {heading(header[at]): at for at in reversed(free) if at < len(header)}
     split = headed.get("split")
     subset = None if split is None else headed.get("set")
-    if split is None and len(sample[0]) > 2:  # whatever it is called, lest test rows be trained on
-        others = (at for at in reversed(free) if at >= len(header) or not is_label_heading(header[at]))
-        split = next((at for at in others if _are_splits(row[at] for row in sample)), None)
+    if split is None:
+        split = _split_column(header, free, sample)
+    if split is None and not file.spec.columns and not file.spec.split:
+        _refuse_split_flag(header, headed, sample, image, where)
     group = headed.get(heading(file.group_column))
-    outline, order = _outline(file, header, headed, [] if header else free, sample, where)
+    outline: tuple[int, ...] = ()
+    order = ""
+    if file.spec.boxes != "none" and header:
+        has_label = label is not None or any(map(is_label_heading, header))
+        others = [at for at in free if at < len(header) and not is_label_heading(header[at])]
+        outline, order = headed_outline(header, others, sample, where, has_label=has_label)
+    elif file.spec.boxes != "none":
+        outline, order = unheaded_outline(free, sample)
     if label is None:
         spare = [at for at in free if at not in (split, subset, group, *outline)]
         if not header:  # a separator may be typed twice
             spare = [at for at in spare if any(str(row[at]).strip() for row in sample)] or spare[:1]
-        label = _label(header, spare, image, where, outlined=bool(outline))
+        label = _label(header, spare, sample, image, where, outlined=bool(outline))
     is_headed_label = label is not None and label < len(header) and heading(header[label]) == "label"
     return Columns(image, label, split, subset, group, outline, order, rest, is_headed_label)
 
 
-def _outline(
-    file: LabelFile,
-    header: Sequence[str],
-    headed: dict[str, int],
-    bare: list[int],
-    sample: Sequence[Sequence[object]],
-    where: str,
-) -> tuple[tuple[int, ...], str]:
-    """Return the columns of an outline and their order. `bare` are free columns with no header."""
-    if file.spec.boxes == "none":
-        return (), ""
-    wholes = sorted(filter(_OUTLINE_IN_ONE.fullmatch, headed), key=lambda name: "box" in name)
-    wholes = [name for name in wholes if any(_FOUR_NUMBERS.search(str(row[headed[name]])) for row in sample)]
-    if wholes:
-        return (headed[wholes[0]],), "unknown"
-    for names, order in _BOX_COLUMNS.items():
-        if all(name in headed for name in names.split()):
-            return tuple(headed[name] for name in names.split()), order
-    axes = {at: found[0][-1].lower() for at in headed.values() if (found := _AXIS.search(header[at]))}
-    if "".join(axes[at] for at in sorted(axes)) in ("xy" * 2, "xy" * 4):  # such as `tl_x` and `startY`
-        return tuple(sorted(axes)), "unknown"
-    for name in filter(_PART_OF_OUTLINE.fullmatch, headed):
-        raise AnnotationError(
-            f"{where}: the column '{name}' seems to be part of a box, but the others are not known. "
-            "Head them "
-            "x, y, width, height or xmin, ymin, xmax, ymax. If the images are cut already, add --boxes none."
-        )
-    numeric = [at for at in bare if all(_NUMBER.fullmatch(str(row[at])) for row in sample)]
-    if len(numeric) in (4, 8) and numeric[-1] - numeric[0] == len(numeric) - 1:
-        return tuple(numeric), "unknown"
-    return (), ""
+def _one_image(header: Sequence[str], sample: Sample, first: int, where: str) -> int:
+    """Of several columns of file names, return the one that the label is of. `first` is the leftmost."""
+    if len(header) <= 2:
+        return first
+    files = [
+        at
+        for at, name in enumerate(header[: len(sample[0])])
+        if not is_label_heading(name)
+        and not _OTHER_FILE.fullmatch(heading(name))
+        and 2 * sum(is_image(_text(row[at])) for row in sample) > len(sample)
+    ]
+    # A path beside its own last part names the same image.
+    for row in sample if len(files) > 1 else ():
+        paths = sorted(("/" + _text(row[at]).replace("\\", "/").lstrip("./") for at in files), key=len)
+        if not all(paths[-1].endswith(path) for path in paths if path != "/"):
+            label = next((at for at, name in enumerate(header) if is_label_heading(name)), None)
+            label = min(set(range(len(header) + 1)) - set(files)) if label is None else label
+            options = " or ".join(f"--columns {at + 1},{label + 1}" for at in files)
+            raise AnnotationError(
+                f"{where}: the columns {' and '.join(repr(header[at]) for at in files)} name different "
+                f"images. Say which one the label is of: {options}."
+            )
+    return files[0] if files else first
 
 
-def _label(header: Sequence[str], spare: list[int], image: int, where: str, *, outlined: bool) -> int | None:
+def _split_column(header: Sequence[str], free: Sequence[int], sample: Sample) -> int | None:
+    """Return a column of splits, whatever it is called, lest test rows be trained on."""
+    for at in reversed(free):
+        name = header[at] if at < len(header) else ""
+        words = [word for row in sample if (word := heading(_text(row[at])))]
+        splits = [SPLIT_OF_WORD[word] for word in words if word in SPLIT_OF_WORD]
+        if _SPLIT.fullmatch(heading(name)):
+            is_split = any(_split_of_cell(_text(row[at])) for row in sample)
+        elif len(sample[0]) > 2:
+            is_split = 2 * len(splits) > len(words) if name else len(splits) == len(words) > 0
+        else:  # the only other column may as well hold the word `test`
+            is_split = len(words) == len(splits) > len(set(splits)) > 1
+        if is_split and not is_label_heading(name):
+            return at
+    return None
+
+
+def _refuse_split_flag(
+    header: Sequence[str], headed: dict[str, int], sample: Sample, image: int, where: str
+) -> None:
+    """Refuse a column such as `is_valid`, which may mark validation rows or sound labels."""
+    for at in (headed[name] for name in filter(_SPLIT_FLAG.fullmatch, headed)):
+        if {heading(_text(row[at])) for row in sample} - {""} <= _BOOLEANS:
+            others = [other for other in sorted(headed.values()) if other != at] or [at]
+            label = next((other for other in others if is_label_heading(header[other])), others[0])
+            raise AnnotationError(
+                f"{where}: the column '{header[at]}' may give each row's split. If so, replace it by a "
+                f"column 'split' of train, val and test. If not, add --columns {image + 1},{label + 1}."
+            )
+
+
+def _label(
+    header: Sequence[str], spare: list[int], sample: Sample, image: int, where: str, *, outlined: bool
+) -> int | None:
     """Return the column that is headed as a label, or else the only one that is left."""
     names = {at: header[at] for at in spare if at < len(header)}
     candidates = [at for at, name in names.items() if is_label_heading(name)]
+    if candidates:
+        candidates += [at for at, name in names.items() if _SECOND_LABEL.fullmatch(heading(name))]
+    if len(candidates) == 1 and _holds_classes(_text(row[candidates[0]]) for row in sample):
+        texts = [at for at, name in names.items() if is_text_field(name) and at not in candidates]
+        candidates = texts + candidates
     if not candidates:
         spare = [at for at in spare if names.get(at, "-").strip()]  # pandas's index has no heading
         candidates = [at for at in spare if not _NO_LABEL.fullmatch(heading(names.get(at, "")))]
@@ -177,6 +201,8 @@ def _label(header: Sequence[str], spare: list[int], image: int, where: str, *, o
                 raise no_text(where, "a table of boxes", remedy)
         elif spare and not candidates:
             raise _unclear(header, len(spare) + 1, image, spare[0], where)
+        if len(candidates) == 1 and _ABOUT_THE_IMAGE.fullmatch(heading(names.get(candidates[0], ""))):
+            raise _unclear(header, len(header), image, candidates[0], where)
     if len(candidates) > 1:
         raise _unclear(header, max(*spare, image) + 1, image, candidates[0], where)
     return candidates[0] if candidates else None
@@ -191,9 +217,8 @@ def _unclear(header: Sequence[str], width: int, image: int, label: int, where: s
     )
 
 
-def _are_splits(cells: Iterable[object]) -> bool:
-    words = {heading(str(cell or "")) for cell in cells} - {""}
-    return bool(words) and words <= SPLIT_OF_WORD.keys()
+def _holds_classes(cells: Iterable[str]) -> bool:
+    return all(cell in ("", "0", "1") or is_class_name(cell) for cell in cells)
 
 
 def _named(name: str, header: Sequence[str], where: str) -> int:

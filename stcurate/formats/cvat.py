@@ -31,6 +31,7 @@ def _read(file: LabelFile) -> Listing:
 
 
 def _rows(file: LabelFile, field: str) -> Iterator[Row]:
+    of_task = file.xml.findtext("meta/task/subset") or file.xml.findtext("meta/job/subset") or ""
     for number, (holder, shape, name) in enumerate(_shapes(file), 1):
         texts = {one.get("name"): one.text or "" for one in shape.iterfind("attribute")}
         text = texts.get(field, shape.get(_CLASS, holder.get(_CLASS, "")) if field == _CLASS else None)
@@ -40,7 +41,7 @@ def _rows(file: LabelFile, field: str) -> Iterator[Row]:
         if shape.tag != "tag":
             record.polygon = _polygon(shape, place(file.path, number, "shape"))
             record.photo_size = photo_size(holder.get("width"), holder.get("height"))
-        yield number, record, stated_split(PurePath(holder.get("subset", "")))
+        yield number, record, stated_split(PurePath(holder.get("subset", of_task)))
 
 
 def _shapes(file: LabelFile) -> Iterator[tuple[Element, Element, str]]:

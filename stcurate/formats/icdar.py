@@ -14,7 +14,7 @@ import numpy as np
 from stcurate.errors import AnnotationError, StcurateError
 from stcurate.formats.cells import QUOTED, unquoted
 from stcurate.formats.label_file import LabelFile
-from stcurate.formats.listing import ICDAR_MARK, Sidecar, SidecarFormat, Sidecars, Traits, no_text
+from stcurate.formats.listing import ICDAR_MARK, LooseEnds, Sidecar, SidecarFormat, Sidecars, Traits, no_text
 from stcurate.formats.records import Record
 from stcurate.formats.suspect_labels import is_number_with_commas
 
@@ -118,12 +118,27 @@ def _read(files: Sequence[LabelFile]) -> Sidecars:
         for file, own in zip(files, by_file, strict=True)
     ]
     boxes = [line for line in lines if line.size == _BOX]
-    order = (
-        "xyxy" if all(_IN_QUOTES.fullmatch(line.after(_BOX)) for line in boxes) else "unknown"
-    )  # as in IC13
-    return Sidecars(
-        Traits(f"ICDAR outlines{what}", ICDAR_MARK, "difficult", order if boxes else ""), sidecars
-    )
+    is_ic13 = all(_IN_QUOTES.fullmatch(line.after(_BOX)) for line in boxes)
+    order = "xyxy" if is_ic13 else "unknown"
+    traits = Traits(f"ICDAR outlines{what}", ICDAR_MARK, "difficult", order if boxes else "")
+    return Sidecars(traits if spec.text_field else traits._replace(loose_ends=_loose_ends(lines)), sidecars)
+
+
+def is_label_of_a_crop(file: LabelFile) -> bool:
+    """Tell whether a file that fits may as well hold one label, such as `1,234,567,890`."""
+    return len(file.head) == 1 and len(_parse(file.path, *file.head[0]).values) < _QUAD
+
+
+def _loose_ends(lines: Sequence[_Line]) -> LooseEnds | None:
+    """Return None where quotes or a known field show where the labels start."""
+    if not lines or 2 * sum(line.label != line.after(line.size) for line in lines) > len(lines):
+        return None
+    first = lines[0]
+    is_spaced = first.separator != " " and f"{first.separator} " in first.text[: first.ends[first.size]]
+    separator = f"{first.separator} " if is_spaced else first.separator
+    if any(line.size != first.size for line in lines) or first.size > _QUAD:
+        return LooseEnds(separator)
+    return LooseEnds(separator, f"--text-field {first.size + 2}-", f"--text-field {first.size + 1}")
 
 
 def _record(line: _Line, key: int) -> Record:
@@ -245,6 +260,10 @@ def _refuse_shifted_corners(lines: Sequence[_Line]) -> None:
         raise odd[0].error(
             "its first 8 numbers are not the corners of an outline", f"Remove other fields. {_SHAPE}"
         )
+    polygons = [line for line in lines[:_CHECKED_OUTLINES] if line.size > _QUAD]
+    odd = [line for line in polygons if not _closes(line.values[2 : line.size] + line.values[:2])]
+    if 2 * len(odd) > min(len(lines), _CHECKED_OUTLINES):
+        raise odd[0].error("its first 2 numbers lie far from its outline", f"Remove other fields. {_SHAPE}")
 
 
 def _remove_fields(lines: Sequence[_Line], by_file: Sequence[Sequence[_Line]], *, keep_commas: bool) -> str:

@@ -12,6 +12,7 @@ from stcurate.formats import columns
 from stcurate.formats.json_file import decoded, entry
 from stcurate.formats.label_file import HEAD_LINES, LabelFile
 from stcurate.formats.listing import OWN, ListFormat, Listing, Row, is_image, place
+from stcurate.formats.outline_columns import is_outline_heading
 from stcurate.formats.records import Record
 
 Objects = Iterator[tuple[int, Any]]
@@ -48,7 +49,7 @@ def names_images(file: LabelFile, first: object) -> bool:
     if file.spec.columns or columns.is_header(list(first)):
         return True
     is_flat = not any(
-        isinstance(value, list | dict) and not columns.is_outline_heading(key) for key, value in first.items()
+        isinstance(value, list | dict) and not is_outline_heading(key) for key, value in first.items()
     )
     return _image_key(first) is not None and (is_flat or any(map(columns.is_label_heading, first)))
 

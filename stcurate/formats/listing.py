@@ -22,6 +22,14 @@ ICDAR_MARK = "^###$"
 Row = tuple[int, Record, str | None]
 
 
+class LooseEnds(NamedTuple):
+    """Describes a label that is the rest of its line, so that further fields may have been taken with it."""
+
+    separator: str
+    without_first: str = ""  # the option that leaves out a field before the text
+    without_last: str = ""  # and one after it
+
+
 class Traits(NamedTuple):
     """What later steps must know about the records of a format."""
 
@@ -32,6 +40,7 @@ class Traits(NamedTuple):
     # `xywh`, `xyxy`, `cxcywh` or `unknown`.
     boxes: str = ""
     may_be_classes: bool = False  # the labels stand where the format usually has a shape's class
+    loose_ends: LooseEnds | None = None
 
 
 class Listing(NamedTuple):

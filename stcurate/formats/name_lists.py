@@ -29,7 +29,7 @@ def _read_lines(file: LabelFile) -> Listing:
 
 
 def _lists(file: LabelFile) -> dict[str | None, list[str]]:
-    """Return the names in a JSON array, or in an object with an array for each split."""
+    """Return the names in a JSON array, or in an object that maps splits to names or names to splits."""
     try:
         if isinstance(file.json, list):
             return {None: [str(msgspec.json.decode(raw, type=str | int)) for raw in file.json]}
@@ -39,9 +39,19 @@ def _lists(file: LabelFile) -> dict[str | None, list[str]]:
             lists.setdefault(split, []).extend(
                 map(str, msgspec.json.decode(file.keys[key], type=list[str | int]))
             )
+        return lists or _by_stated_split(file)
     except msgspec.DecodeError:
         return {}
-    return lists
+
+
+def _by_stated_split(file: LabelFile) -> dict[str | None, list[str]]:
+    lists: dict[str | None, list[str]] = {}
+    for name, raw in file.keys.items():
+        split = SPLIT_OF_WORD.get(msgspec.json.decode(raw, type=str).lower())
+        if split is None:
+            return {}
+        lists.setdefault(split, []).append(name)
+    return lists if 1 < len(lists) < len(file.keys) else {}  # or else they may be labels
 
 
 def _fits_json(file: LabelFile) -> bool:

@@ -11,6 +11,7 @@ from stcurate.errors import AnnotationError
 from stcurate.formats import columns, json_rows
 from stcurate.formats.label_file import HEAD_LINES, LabelFile
 from stcurate.formats.listing import ListFormat, Listing, Row, no_text, place
+from stcurate.formats.outline_columns import is_outline_heading
 from stcurate.formats.records import Record
 from stcurate.limits import MAX_UNPACKED_BYTES
 from stcurate.store.containers import image_column
@@ -63,9 +64,7 @@ def _open(file: LabelFile) -> tuple[pa.Table, str | None, list[str]]:
             schema = parquet.schema_arrow
             images = image_column(schema)
             wanted = [
-                field.name
-                for field in schema
-                if _is_scalar(field.type) or columns.is_outline_heading(field.name)
+                field.name for field in schema if _is_scalar(field.type) or is_outline_heading(field.name)
             ]
             table = parquet.read(wanted)
             table.validate(full=True)
@@ -90,7 +89,7 @@ def _embedded(file: LabelFile, rows: Iterator[dict[str, Any]], chosen: columns.C
 def _is_scalar(kind: Any) -> bool:
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     tests = (pa.types.is_string, pa.types.is_large_string, pa.types.is_integer, pa.types.is_floating)
-    return any(test(kind) for test in tests)
+    return pa.types.is_boolean(kind) or any(test(kind) for test in tests)
 
 
 FORMAT = ListFormat("parquet", "parquet", lambda _: True, _read)

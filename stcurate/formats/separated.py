@@ -8,7 +8,7 @@ from stcurate.formats import cells, columns
 from stcurate.formats.cells import Cells
 from stcurate.formats.icdar_words import RESAVED
 from stcurate.formats.label_file import LabelFile
-from stcurate.formats.listing import ListFormat, Listing
+from stcurate.formats.listing import ListFormat, Listing, LooseEnds
 from stcurate.formats.tables import read_table
 from stcurate.images import SUFFIXES
 
@@ -19,6 +19,7 @@ _END_OF_SPACED_NAME = re.compile(rf"""{_SUFFIX}["']?(?=\s|$)""")
 _NAME_AND_MORE = re.compile(rf"""{_SUFFIX}["']?[\t,;| ]""")
 _SEVERAL_IMAGES = re.compile(r'^\["[^\t]*"\](?=\t)')
 _BOX_AND_TEXT = re.compile(r"(?:(?:0|[1-9]\d*) +){4}(?!\d+\b)\S.*")
+_LOOSE_ENDS = LooseEnds(" ", "--columns 1,3-", "--columns 1,2")
 _QUOTES_REMEDY = "Mend its quotes, or add --format plain to take all quotes as part of the labels."
 
 
@@ -57,7 +58,10 @@ def _listing(file: LabelFile) -> Listing | None:
         rows = _csv_rows(file, separator)
     else:
         rows = ((number, line.split(separator)) for number, line in file.lines())
-    return read_table(file, rows, what, separator)
+    listing = read_table(file, rows, what, separator)
+    if listing and separator == " ":
+        return listing._replace(traits=listing.traits._replace(loose_ends=_LOOSE_ENDS))
+    return listing
 
 
 def _separator(samples: Sequence[str]) -> str:

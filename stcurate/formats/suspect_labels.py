@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from stcurate.formats.listing import is_image
@@ -12,17 +12,20 @@ from stcurate.store.splits import SPLIT_OF_WORD
 NEARLY_ALL = 0.9
 FIELD_BEFORE = "start with a further field"
 FIELD_AFTER = "end with a further field"
+SEVERAL_FIELDS = "have several fields"
 CLASS_NAMES = "are names of classes, as in a file for detection only"
 
 _LABELS_PER_VALUE = 3  # a field has few values: at most one for this many labels
 _MIN_PER_CLASS = 5  # outlines for each distinct label, where all are spelt like classes
+_MIN_FIELDED = 3  # labels, before a separator in all of them is no chance
+_MIN_RISING = 6  # numbers, before it is no chance that each is above the last
 _FIRST, _LAST = 0, -1
 
 _NUMBER = r"-?\d++(?:\.\d++)?"
 _IS_NUMBER = re.compile(rf"\s*{_NUMBER}\s*")
 _STRUCTURED = re.compile(
     r"""\{\s*["'].*\}|\[.*\]|\(["'].*\)|b'.*'"""  # JSON, or Python's way to print the same
-    r"|<(s|s_\w+|[a-z]{3,})>.*</\1>|.*[<\[](?i:eos|sos|bos|pad|unk|sep|/s)[>\]].*",
+    r"|<(s|s_\w+|[a-z]{3,})>.*</\1>|.*[<\[](?i:eos|sos|bos|pad|unk|sep|space|/s)[>\]].*|.*\\u[0-9a-f]{4}.*",
     re.DOTALL,
 )
 _NUMBERS_ALONE = re.compile(rf"{_NUMBER}(?:[\s,;|]++{_NUMBER})*+[,;]?")
@@ -32,9 +35,15 @@ _WITH_COMMAS = re.compile(r"[^\d,]{0,4}(?:\d{1,3}(?:,\d{2,3})*,\d{3}(?:\.\d+)?|\
 _PRINTED_GROUPS = re.compile(r"^\+|(?:^|\s)0\d|\d{4} \d{4} \d{4}")
 _KEY = re.compile(r"(?:(?i:label|text|transcription|gt|ground_?truth)s?|plate)\s?[:=]|####.")
 _FIELD_BREAK = re.compile(r"[\t;|]|,(?! )")
+_JOINED_WORDS = re.compile(r"[^\W\d]\|[^\W\d]|[,;][A-Za-z]\w*+[,;]\w")
+_SPACED_CHARACTERS = re.compile(r"\S(?: ++(?:\S|\{space\})){2,}")
+_ID = re.compile(r"(?:[A-Za-z]++[_-]?)?(\d{1,18})")
 _CONFIDENCE = re.compile(r"0\.\d{2,}|1\.0+")
-# What stands between an image and its label in some lists, and the usual names of a line's language.
-_FIELD_WORDS = re.compile(r"[-=:>~]+|en|eng|zh|ch|ja|ko|ar|ru|hi|[Ll]atin|text")
+# What stands between an image and its label in some lists, and the usual names of a line's language and kind.
+_FIELD_WORDS = re.compile(
+    r"[-=:>~]+|en|eng|zh|ch|ja|ko|ar|ru|hi|[Ll]atin|english|chinese|text|header|question|answer|other"
+    r"|handwritten|printed|(il)?legible|horizontal|vertical|[Tt]rue|[Ff]alse|ok|err"
+)
 
 
 class Suspicion(NamedTuple):
@@ -47,8 +56,13 @@ def is_number_with_commas(label: str) -> bool:
     return _WITH_COMMAS.fullmatch(label.strip()) is not None
 
 
-def suspect(labels: Sequence[str], *, outlined: bool, may_be_classes: bool = False) -> Suspicion | None:
-    """Say what is wrong with nearly all of these labels, if anything is. Empty ones do not count."""
+def suspect(
+    labels: Sequence[str], *, outlined: bool, may_be_classes: bool = False, separator: str = ""
+) -> Suspicion | None:
+    """Say what is wrong with nearly all of these labels, if anything is. Empty ones do not count.
+
+    `separator` parts the fields of their lines, where nothing but the line's end shows where a label ends.
+    """
     labels = [label.strip() for label in labels if label.strip()]
     tests: dict[str, Callable[[str], object]] = {
         "are JSON or markup": _STRUCTURED.fullmatch,
@@ -64,11 +78,20 @@ def suspect(labels: Sequence[str], *, outlined: bool, may_be_classes: bool = Fal
         tests["hold a tab"] = lambda label: "\t" in label
         tests["are names of files"] = lambda label: is_image(label) or label.endswith((".txt", ".xml"))
         tests["are in single quotes"] = re.compile("'.*'").fullmatch
+        tests["have a space after each character"] = _SPACED_CHARACTERS.fullmatch
+    if len(labels) >= _MIN_FIELDED:
+        tests[SEVERAL_FIELDS] = lambda label: _has_fields(label, separator)
     for what, test in tests.items():
         hits = list(filter(test, labels))
         if hits and len(hits) >= NEARLY_ALL * len(labels):
             return Suspicion(what, hits[:3])
     return None
+
+
+def _has_fields(label: str, separator: str) -> bool:
+    if separator.strip() and not is_number_with_commas(label):
+        return re.search(f"{separator}[^ ]", label) is not None or _JOINED_WORDS.search(label) is not None
+    return "   " in label or _JOINED_WORDS.search(label) is not None
 
 
 def _is_printed_number(label: str) -> bool:
@@ -104,10 +127,12 @@ def _field_test(labels: Sequence[str], end: int) -> Callable[[str], bool]:
 
 def _spaced_fields(labels: Sequence[str], end: int) -> set[str]:
     """Return the labels in which a space sets off a field, such as a class, a size or a confidence."""
-    plain, numbered = set(), {}
+    plain, numbered, ids = set(), {}, {}
     for label in labels:
         words = label.replace(", ", " ").split()[:: 1 if end == _FIRST else -1]
         numbers = list(takewhile(str.isdecimal, words))
+        if len(words) > 1 and (found := _ID.fullmatch(words[0])):
+            ids[label] = int(found[1]), " ".join(words[1:])
         if len(words) > 1 and (words[0] in SPLIT_OF_WORD or _FIELD_WORDS.fullmatch(words[0])):
             plain.add(label)
         elif len(words) > 1 and _CONFIDENCE.fullmatch(words[0]):
@@ -118,10 +143,25 @@ def _spaced_fields(labels: Sequence[str], end: int) -> set[str]:
     numbers_are_fields = _are_few([" ".join(numbers) for numbers, _ in numbered.values()]) or all(
         len(numbers) > 1 or len(numbers[0]) == 1 for numbers, _ in numbered.values()
     )
-    words_alone = {rest for _, rest in numbered.values() if not re.search(r"\d", rest)}
-    if numbers_are_fields and len(words_alone) > max(len(numbered) / 2, 1):
-        return plain | numbered.keys()
+    if numbers_are_fields and _are_varied_words([rest for _, rest in numbered.values()]):
+        plain.update(numbered)
+    if _are_running([number for number, _ in ids.values()]) and _are_varied_words(
+        [rest for _, rest in ids.values()]
+    ):
+        plain.update(ids)
     return plain
+
+
+def _are_varied_words(texts: Sequence[str]) -> bool:
+    return len({text for text in texts if not re.search(r"\d", text)}) > max(len(texts) / 2, 1)
+
+
+def _are_running(numbers: Sequence[int]) -> bool:
+    """Tell whether numbers count the rows, perhaps with gaps where rows were deleted."""
+    steps = [after - before for before, after in pairwise(numbers)]
+    if len(numbers) >= _MIN_RISING:
+        return min(steps) > 0
+    return len(steps) > 1 and set(steps) == {1}
 
 
 def _are_few(values: Sequence[str]) -> bool:
@@ -132,7 +172,10 @@ def _class_test(labels: Sequence[str], *, may_be_classes: bool) -> Callable[[str
     distinct = set(labels)
     are_classes = distinct in ({"0"}, {"1"}) and len(labels) > 2
     if may_be_classes and len(labels) >= _MIN_PER_CLASS * len(distinct):
-        are_classes = are_classes or all(map(may_be_class_name, distinct))
+        # Classes may be capitalised, and have an acronym among them. Words on signs are mostly in capitals.
+        named = [label for label in distinct if may_be_class_name(label.lower())]
+        capitalised = [label for label in named if not label.isupper() or "_" in label]
+        are_classes = are_classes or (len(named) == len(distinct) and 2 * len(capitalised) > len(named))
     repeats = len(labels) > len(distinct)
 
     def test(label: str) -> bool:

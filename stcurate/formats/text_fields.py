@@ -12,6 +12,7 @@ _TEXT_FIELD = re.compile(
     r"\w*texts?(?<!context)|transcri(ption|pt)s?|ocr|content|value|(utf8)?string|words?"
     r"|(licen[cs]e|number)?plate(number|no)|numberplate|reading"
 )
+_REMARK = re.compile(r"(comment|note|remark|colou?r|language|lang|font|source|type|class|category|id)s?")
 # Names of classes that stand for text, or for the objects around it.
 _CLASS = re.compile(
     r"(text|txt|word|line|char|character|digit|number|ocr|handwrit(ing|ten)|printed"
@@ -56,7 +57,8 @@ def choose_text_field(
             )
         return known[asked.lower()]
     candidates = list(filter(is_text_field, fields))
-    candidates = candidates or [name for name in fields if name in typed]
+    free_texts = [name for name in fields if name in typed and not _REMARK.fullmatch(heading(name))]
+    candidates = candidates or free_texts
     if len(candidates) == 1:
         return candidates[0]
     if candidates:

@@ -29,6 +29,7 @@ class Splits:
         self.top, self.disk, self.images, self.overruled = top, disk, images, overruled
         self.of_input = split_of_input(top)
         self.listed: dict[str, str] = {}  # by image, what the lists of images alone say
+        self.held_out: dict[str, str] = {}  # those of them that count even against a list for training
         self._of_folder: dict[tuple[str, bool], str | None] = {}
 
     def of_label_file(self, file: Path, label: str | None = None) -> str | None:
@@ -84,10 +85,14 @@ class Splits:
         splits = set()
         for _, record, own in rows:
             split = (own or "").partition("/")[0] or stated
-            for image in self._images_named(record.image.replace("\\", "/"), start, scope, split):
+            written = record.image.replace("\\", "/")
+            images = self._images_named(written, start, scope, split)
+            for image in images:
                 splits.add(split)
                 if split:
                     self.listed[image] = max(split, self.listed.get(image, split), key=PROTECTION.index)
+            if split in ("val", "test") and len(images) == 1 and _surely_means(written, images[0], split):
+                self.held_out[images[0]] = self.listed[images[0]]
         return splits
 
     def _images_named(self, written: str, start: str, scope: str, split: str | None) -> list[str]:
@@ -130,3 +135,11 @@ class Splits:
             for hyphen in list(re.finditer("-", stem))[1:4]:
                 images[stem[: hyphen.start()]] += named
         return images
+
+
+def _surely_means(written: str, image: str, split: str) -> bool:
+    """Validation samples are often taken from `train/`, but `1.png` in a test list may be another image."""
+    folder = split_path(image)[0]
+    if split == "test" and stated_split(PurePath(folder)) == "train":
+        return False
+    return folded(f"/{folder}").endswith(folded("/" + split_path(written)[0].lstrip("./")))

@@ -217,6 +217,8 @@ class Discovery:
                 self.textless |= dict.fromkeys((file.path for file in group), error)
         self.gather.guards.check_small_files()
         settle_boxes(found, self.spec)
+        for one in found:
+            self.gather.guards.check_lines_fit(one)
         needless = set(
             map(id, overlap.repeats([one for one in found if one.labeled and one.container != "parquet"]))
         )

@@ -1,5 +1,6 @@
 """Samples from an earlier build, or from its export. They keep their ids, sources, licences and marks."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -23,6 +24,7 @@ _COLUMNS = ["id", "source", "set", "split", "part", "digest", "score", "pseudo_l
 _PLACE = ["exported_set", "exported_index"]
 _LEVELS = 5  # between a set and the top of its build or export
 _CHUNK = 1 << 15
+_EXPORTED_NUMBER = re.compile(r"[0-9]{9,17}")  # a shorter one names an image that was added since
 
 
 class _Export(msgspec.Struct):
@@ -119,7 +121,7 @@ def _ledger(folder: Path) -> _Ledger | None:
 
 def _recalled(found: Found, folder: Path, ledger: _Ledger) -> Iterator[Found | Earlier]:
     records = PackedRecords(found.records)
-    place_of = _Places(found, folder, set(ledger.rows["exported_set"].unique()))
+    place_of = _Places(found, folder, ledger.rows)
     rows = pd.DataFrame.from_records(
         (
             (r.image, r.label, r.reason, *(place_of(r.image) if r.polygon is None else ("", 0)))
@@ -142,27 +144,30 @@ def _recalled(found: Found, folder: Path, ledger: _Ledger) -> Iterator[Found | E
 class _Places:
     """Gives the set and the number that an image has in a build or export."""
 
-    def __init__(self, found: Found, folder: Path, sets: set[str]) -> None:
-        self.found, self.folder, self.sets = found, folder, sets
+    def __init__(self, found: Found, folder: Path, known: pd.DataFrame) -> None:
+        self.found, self.known, self.sets = found, known, set(known["exported_set"].unique())
         self.root = PurePosixPath(path_text(found.root.relative_to(folder)))
-        self.set_of, self.rows_before = cache(self._set_of), cache(self._rows_before)
+        self.set_of, self.numbers_in = cache(self._set_of), cache(self._numbers_in)
 
     def __call__(self, image: str) -> tuple[str, int]:
         folder, _, name = image.rpartition("/")
         if self.found.container == "parquet":
             file, _, row = image.rpartition(":")
-            return self.set_of(folder), self.rows_before(file) + int(row)
+            return self.set_of(folder), self.numbers_in(file)[int(row) - 1]
         number = name.removeprefix("image-").partition(".")[0]
-        return self.set_of(folder), int(number) if number.isdecimal() and len(number) < 18 else 0
+        return self.set_of(folder), int(number) if _EXPORTED_NUMBER.fullmatch(number) else 0
 
     def _set_of(self, folder: str) -> str:
         path = self.root / folder
         return next((str(at) for at in (path, *path.parents) if str(at) in self.sets), "")
 
-    def _rows_before(self, file: str) -> int:
-        path = self.found.root / file
-        return sum(
-            pq.read_metadata(other).num_rows
-            for other in path.parent.glob("*.parquet")
-            if other.name < path.name
-        )
+    def _numbers_in(self, file: str) -> list[int]:
+        """Return the number of each row of a Parquet file, or 0. Ids tell it, as rows may have moved."""
+        with (self.found.root / file).open("rb") as stream:
+            parquet = pq.ParquetFile(stream)
+            if "id" not in parquet.schema_arrow.names:
+                return [0] * int(parquet.metadata.num_rows)
+            ids = parquet.read(["id"])["id"].to_pylist()
+        own = self.known[self.known["exported_set"] == self.set_of(file.rpartition("/")[0])]
+        number_of = dict(zip(own["id"].tolist(), own["exported_index"].tolist(), strict=True))
+        return [number_of.get(sample_id, 0) for sample_id in ids]

@@ -211,9 +211,13 @@ class Gatherer:
         words = Counter[str]()
         for number, record, split in rows:
             _refuse_long_label(record, file, number, unit)
+            if record.label and record.label[0] == "[":
+                self.guards.check_row(record, file, number, unit)
             if record.polygon is not None and not record.key:
                 words[record.image] += 1
                 record.key = str(words[record.image])
+            if split is None and stated == "train":
+                split = self.splits.held_out.get(record.image)
             by_split[split or stated or self.splits.of_image(record, any_word=any_word)].append(record)
         return by_split
 

@@ -10,11 +10,14 @@ from stcurate.errors import StcurateError
 from stcurate.formats import crop_texts, icdar, known
 from stcurate.formats.label_file import LabelFile
 from stcurate.formats.listing import ListFormat, Listing, NoTextError, SidecarFormat
-from stcurate.inputs.candidates import (
-    is_by_product,
-)
+from stcurate.inputs.candidates import is_by_product
 from stcurate.store.edits import is_edits_file
+from stcurate.store.folder import natural
 from stcurate.store.splits import stated_split
+
+_XML_ROOTS = {b"annotations", b"annotation", b"PcGts", b"alto", b"tagset", b"imagelist"}
+_XML_COMMENT = re.compile(rb"<!--.*?(?:-->|\Z)", re.DOTALL)
+_XML_START_BYTES = 4096
 
 
 @dataclass
@@ -43,14 +46,43 @@ def sort_files(files: Sequence[LabelFile]) -> SortedFiles:
             continue
         (found.sidecars.setdefault((file.path.parent, kind), []) if kind else found.unknown).append(file)
         file.release()
-    for folder, kind in list(found.sidecars):  # among outlines, a file with none is empty or broken
-        if kind is icdar.FORMAT:
-            found.sidecars[folder, kind] += found.sidecars.pop((folder, crop_texts.FORMAT), [])
+    for folder in [folder for folder, kind in found.sidecars if kind is icdar.FORMAT]:
+        _settle_outlines(found, folder)
     _adopt_orphans(found)
     return found
 
 
+def _settle_outlines(found: SortedFiles, folder: Path) -> None:
+    """Decide what a folder's text files are, where some have lines that start with numbers."""
+    outlines = found.sidecars.pop((folder, icdar.FORMAT))
+    texts = found.sidecars.pop((folder, crop_texts.FORMAT), [])
+    if sum(len(file.head) == 1 for file in texts) > len(outlines) and all(
+        map(icdar.is_label_of_a_crop, outlines)
+    ):
+        in_order = sorted(texts + outlines, key=lambda file: natural(file.path.name))
+        found.sidecars[folder, crop_texts.FORMAT] = in_order
+    elif (found.listings or found.sidecars) and not texts and not any(map(_may_have_an_image, outlines)):
+        found.unknown += outlines  # a table of figures, such as `loss.csv`
+    else:  # among outlines, a file with none is empty or broken
+        found.sidecars[folder, icdar.FORMAT] = outlines + texts
+
+
+def _may_have_an_image(file: LabelFile) -> bool:
+    return re.search(r"(?i)^gt_|\d", file.path.stem) is not None or file.is_image_stem(file.image_stem)
+
+
+def _is_other_xml(file: LabelFile) -> bool:
+    """Tell whether an XML file is no label file, without parsing it: it may have a DOCTYPE, or be broken."""
+    if file.is_image_stem(file.image_stem):
+        return False
+    with file.path.open("rb") as stream:
+        root = re.search(rb"<(?:\w+:)?([A-Za-z]\w*)", _XML_COMMENT.sub(b"", stream.read(_XML_START_BYTES)))
+    return root is not None and root[1] not in _XML_ROOTS
+
+
 def _format_of(file: LabelFile) -> known.Format | None:
+    if file.kind == "xml" and _is_other_xml(file):
+        return None
     may_be_edits = file.kind == "text" and any("action" in line.lower() for _, line in file.head)
     if may_be_edits and is_edits_file(file.path):
         raise NoTextError(f"{file.path}: a file of edits. Name it with --edits.")

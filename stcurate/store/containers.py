@@ -117,10 +117,16 @@ class ParquetImages(Files):
 
 
 def image_column(schema: Any) -> str | None:
-    """The first column of bytes, or of Hugging Face's `{bytes, path}`, as a Parquet column path."""
+    """Return the path of a column of bytes, or of Hugging Face's `{bytes, path}`.
+
+    Of several, one named for crops comes first, then one named for images, so that a mask does not.
+    """
     import pyarrow as pa
 
-    for field in schema:
+    def rank(field: Any) -> tuple[bool, bool]:
+        return "crop" not in field.name.lower(), field.name.lower() not in ("image", "img")
+
+    for field in sorted(schema, key=rank):
         if pa.types.is_struct(field.type) and field.type.get_field_index("bytes") >= 0:
             return f"{field.name}.bytes"
         if pa.types.is_binary(field.type) or pa.types.is_large_binary(field.type):

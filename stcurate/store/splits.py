@@ -27,8 +27,9 @@ _SPLIT_WORDS = {
     "train": {"training", "trainval"},
 }
 _JOINED = ("", "set", "data", "list", "label", "labels", "gt", "images", "imgs")  # as in `testlist.txt`
-SPLIT_OF_WORD = {word: split for split, words in _SPLIT_WORDS.items() for word in words}
-SPLIT_OF_WORD |= {split + end: split for split in _SPLIT_WORDS for end in _JOINED}
+SPLIT_OF_WORD = {
+    word + end: split for split, words in _SPLIT_WORDS.items() for word in (split, *words) for end in _JOINED
+}
 
 # Words that say what kind of file this is, and nothing about its dataset.
 _FILE_KIND = re.compile(

@@ -1,5 +1,6 @@
 """Builds and exports as input: samples keep their ids, sources, licences, splits and marks."""
 
+import pyarrow.parquet as pq
 import pytest
 from label_writers import lines
 from openpyxl import load_workbook
@@ -116,6 +117,25 @@ def test_an_export_read_back_keeps_everything(shop, svt, read_by_a_model, tmp_pa
     shop.build(tmp_path / "export")
     assert identities(shop.out) == identities(both.path)
     assert open_build(shop.out).info.credits == svt.info.credits
+
+
+def test_rows_deleted_from_an_exported_parquet_file_shift_no_id(shop, read_by_a_model, tmp_path):
+    stcurate.export(read_by_a_model, layout="parquet", out=tmp_path / "export")
+    [file] = tmp_path.glob("export/data/train/*/*.parquet")
+    pq.write_table(pq.read_table(file).slice(5), file)
+    shop.build(tmp_path / "export")
+    assert len(identities(shop.out)) == 27
+    assert identities(shop.out) < identities(read_by_a_model.path)
+
+
+def test_an_image_added_to_an_export_takes_no_other_samples_id(shop, read_by_a_model, tmp_path):
+    stcurate.export(read_by_a_model, layout="folder", out=tmp_path / "export")
+    first = (file := tmp_path / "export/labels.tsv").read_text().splitlines()[1].split("\t")
+    added = first[0].rpartition("/")[0] + "/1.png"
+    (tmp_path / "export" / added).write_bytes(shop.picture("new"))
+    file.write_text(file.read_text() + "\t".join([added, "NEW", *first[2:]]))
+    [sample_id] = shop.build(tmp_path / "export").query("label == 'NEW'")["id"]
+    assert sample_id.endswith(added)
 
 
 def test_labels_typed_into_an_exported_workbook(shop, read_by_a_model, tmp_path):

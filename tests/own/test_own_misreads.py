@@ -4,6 +4,8 @@ import json
 import re
 import shlex
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from label_writers import SIZE, lines, studio_task
 from support import read_sets
@@ -102,6 +104,8 @@ def kept(rows):
         ("0.json", labelme(("header", "MAPLE"), ("answer", "harbor")), ["MAPLE", "harbor"]),
         ("0.json", labelme(("MAPLE", "checked"), ("harbor", "checked")), ["MAPLE", "harbor"]),
         ("0.xml", voc("KA01AB1234", "MH12CD5678"), ["KA01AB1234", "MH12CD5678"]),
+        ("m.csv", "source_image,image,text\n" + listed("x.png,{n}.png,{word}"), WORDS),
+        ("m.csv", "name,path,text\n" + listed("{n}.png,./{n}.png,{word}"), WORDS),
         ("w.xml", '<imagelist><image file="0.png" tag="A"/></imagelist>', ["A"]),
     ],
 )
@@ -151,6 +155,25 @@ def test_a_dialect_is_read_right(photos, file, content, expected):
         ("gt.csv", "image,tl_x,tl_y,br_x,br_y,text\n0.png,1,1,50,30,A", "two ways", [["A"]] * 3),
         ("gt_0.txt", outlines("{quad},text,{word}"), "start with a further field", [WORDS, None]),
         ("gt.csv", listed("{n}.png,7,{word},x"), "not clear which", [["7"] * 3, None]),
+        ("gt.txt", listed("{n}.png w1{n} {word}"), "start with a further field", [WORDS, None]),
+        ("gt.txt", listed("{n}.png {word} 1{n}"), "end with a further field", [WORDS, None]),
+        (
+            "gt_0.txt",
+            outlines("{quad},{word},x{word}"),
+            "several fields",
+            [WORDS, [f"x{w}" for w in WORDS], None],
+        ),
+        ("gt_0.txt", outlines("{quad},x{word},{word}").replace(",", ", "), "several", [None, WORDS, None]),
+        ("0.txt", "130,5,220,35,A,0.91\n130,45,220,75,B,0.52", "end with a further", [["A", "B"], None]),
+        ("gt.csv", "photo,crop,text\n0.png,1.png,A", "name different images", [["A"], ["A"]]),
+        ("gt.csv", "image,label,ocr\n0.png,plate,A", "not clear which", [["A"]]),
+        ("gt.csv", "image,text,corrected_text\n0.png,A,B", "not clear which", [["A"]]),
+        ("gt.csv", "image,writer\n0.png,A", "not clear which", [["A"]]),
+        ("gt.csv", "image,text,is_valid\n0.png,A,True", "may give each row's split", [["A"]]),
+        ("gt.csv", "image,xstart,ystart,dx,text\n0.png,1,1,9,A", "part of a box", [["A"]]),
+        ("0.txt", "MAPLE harbor Quilt", "whole photos", [["MAPLE harbor Quilt"]]),
+        ("gt.txt", '0.png\tA\n1.png\t[{"text": "B"}]', ":2: .* is JSON", [["A", '[{"text": "B"}]']]),
+        ("0.json", labelme(*[("Name", ""), ("Date", ""), ("DOB", "")] * 5), "names of classes", [None]),
         ("gt.csv", "image,xmin,ymin,text\n0.png,1,1,A", "part of a box", [["A"]]),
         ("gt.csv", "image,x,y,w,h,text\n0.png,900,700,50,20,A", "do not lie inside", [None, None, ["A"]]),
         ("gt.csv", "image,class,x,y,w,h\n0.png,A,9,7,50,20", "no text", [["A"], None]),
@@ -193,6 +216,11 @@ def test_each_piece_of_advice_works(photos, file, content, cause, results):
         ("0.txt", f"{QUADS[0]},ONE{QUADS[1]},TWO", "runs into another outline"),
         ("gt.txt", listed("{n}.png {word}<eos>"), "markup"),
         ("gt.txt", listed("{n}.png -> {word}"), "further field"),
+        ("gt.txt", "0.png O P E N\n1.png S A L E", "a space after each character"),
+        ("gt.txt", "0.png\t\\u4e2d\\u6587", "markup"),
+        ("gt.txt", listed("{n}.png\t{word}|to|x{word}"), "several fields"),
+        ("0.txt", outlines("1,1,{quad},{word}"), "first 2 numbers lie far"),
+        ("gt.csv", "image,x,y,w,h,angle,text\n0.png,9,7,50,20,30,A", "may turn"),
         ("gt.txt", "0 first part\nsecond part\n1 B", ":2: expected an image"),
         ("m.jsonl", '{"image": "0.png", "question": "What does it say?"}', "not clear which holds the label"),
         ("0.txt", f"MAPLE,{QUADS[0]}", "row of numbers"),
@@ -237,6 +265,8 @@ def test_a_file_with_no_usable_text_is_refused_by_name(photos, file, content, ca
         ["Room 1", "Room 2", "Room 3"],
         ["12 Elm St", "240 Oak Rd", "7 Mill Lane"],
         ["0.50 EUR", "0.75 EUR"],
+        ["SMITH,JOHN", "DOE,JANE", "ROE,ANN"],
+        ["A1 XYZ", "A2 XYZ", "A3 XYZ"],
         ["192.168.0.1", "192.168.0.2"],
         ["March 3, 2020", "May 12, 2020", "Leeds, UK"],
         ["12/03/2024", "2024-03-12", "12:30:45"],
@@ -274,6 +304,67 @@ def test_numbers_beside_their_lexicon(photos):
     photos.put("lexicon.txt", "harbor\nmaple\n")
     assert "lines of lexicon.txt" in photos.build(code=2)
     assert kept(photos.build("", "--accept-labels")) == ["1", "0"]
+
+
+def test_numbers_below_their_vocabulary(photos):
+    photos.put("train/gt.txt", "../0.png, 1\n../1.png, 0")
+    photos.put("hindi_vocab.txt", "harbor\nmaple\n")
+    with pytest.raises(StcurateError, match=r"lines of hindi_vocab\.txt"):
+        photos.parts()
+
+
+def test_a_long_line_in_a_large_image_is_no_photo(shop):
+    shop.images("0.png", size=(1500, 140))
+    shop.put("0.gt.txt", line := "a line of a manuscript that was scanned at a high resolution")
+    assert shop.labels() == [("0.png", line)]
+
+
+@pytest.mark.parametrize("numbers", ["12 15 18 20 total", "1,234,567,890"])
+def test_a_crop_of_numbers_among_crops_of_words(photos, numbers):
+    for n, label in enumerate(["A", numbers, "B"]):
+        photos.put(f"{n}.txt", label)
+    assert [label for _, label in photos.labels()] == ["A", numbers, "B"]
+
+
+def test_files_of_other_programs_beside_the_labels_are_only_named(photos):
+    photos.put("gt.txt", listed("{n}.png {word}"))
+    photos.put("Info.xml", "<!DOCTYPE plist><plist/>")
+    photos.put("loss.csv", "1,0.5,0.2,0.1,warm-up")
+    assert len(photos.labels()) == 3
+    assert "Info.xml, loss.csv" in photos.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("xc,yc,w,h", "175,120,50,20"),
+        ("l,t,r,b", "150,110,200,130"),
+        ("where", '"[150, 110, 200, 130]"'),
+        ("x1,y1,x2,y2,x3,y3,x4,y4,x5,y5", "150,110,175,110,200,110,200,130,150,130"),
+    ],
+)
+def test_an_outline_under_other_headings(photos, header, cells):
+    photos.put("gt.csv", f"image,{header},text\n0.png,{cells},A")
+    [record] = photos.parts()[0].annotations.records
+    assert record.polygon[:2] + record.polygon[-4:] == [150, 110, 200, 130, 150, 130]
+
+
+def test_a_cvat_task_has_a_subset_and_a_comment_is_no_text(photos):
+    meta = "<meta><task><subset>Test</subset><attribute><name>{}</name><input_type>text</input_type>"
+    for name in ("comment", "serial"):
+        start = f"<annotations>{meta.format(name)}</attribute></task></meta>"
+        photos.put(f"{name}.xml", cvat((name, "A")).replace("<annotations>", start))
+    assert photos.sets("serial.xml") == [("serial", "test", 1)]
+    with pytest.raises(StcurateError, match="detection only"):
+        photos.parts("comment.xml")
+
+
+def test_of_two_columns_of_images_in_parquet_the_crops_are_read(shop):
+    crop = shop.picture("crop")
+    table = pa.table({"image": [shop.picture("photo", PHOTO)], "crop": [crop], "text": ["A"]})
+    pq.write_table(table, shop / "data.parquet")
+    shop.build()
+    assert read_sets(shop.out) == {"train/shop": [(crop, "A")]}
 
 
 def test_mjsynth_has_its_words_in_the_names(shop):

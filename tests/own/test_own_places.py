@@ -107,7 +107,14 @@ def test_the_by_products_of_a_generator_are_named(shop):
     [
         *(
             (name, "b\n")
-            for name in ("test.lst", "test.ln", "test.uttlist", "test", "ImageSets/Main/test.txt")
+            for name in (
+                "test.lst",
+                "testingset1.txt",
+                "test.ln",
+                "test.uttlist",
+                "test",
+                "ImageSets/Main/test.txt",
+            )
         ),
         ("files.test", "images/b.png\n"),
         ("test.csv", "file\nb.png\n"),
@@ -122,6 +129,29 @@ def test_a_list_of_a_split_under_any_name(shop, file, content):
     shop.put(file, content)
     assert by_split(shop) == {("train", "images/a.png"), ("test", "images/b.png")}
     assert shop.notes == []
+
+
+@pytest.mark.parametrize(
+    ("file", "content"),
+    [
+        ("partition.txt", "a.png train\nb.png test\nc.png train"),
+        ("partition.csv", "image,subset\na.png,train\nb.png,PublicTest"),
+        ("partition.json", {"a.png": "train", "b.png": "test", "c.png": "train"}),
+        ("test_ids.txt", "b"),
+    ],
+)
+def test_a_list_of_splits_takes_images_out_of_a_list_for_training(shop, file, content):
+    shop.images("a.png", "b.png", "c.png")
+    shop.put("train.txt", "a.png A\nb.png B\nc.png C")
+    shop.put(file, content)
+    assert by_split(shop) == {("train", "a.png"), ("test", "b.png"), ("train", "c.png")}
+
+
+def test_a_list_of_absent_test_images_leaves_their_namesakes_in_training(shop):
+    shop.images("train/1.png")
+    shop.put("train.txt", "train/1.png A")
+    shop.put("test.txt", "1.png")
+    assert by_split(shop) == {("train", "train/1.png")}
 
 
 def test_a_split_list_that_names_no_image_is_named(shop):
