@@ -17,7 +17,7 @@ from stcurate.matching.find import find_relatives
 from stcurate.matching.fingerprints import FINGERPRINT_BYTES, Fingerprints, fingerprint_crop
 from stcurate.matching.samples import NO_PHOTO, RANKS, Samples
 from stcurate.store.builds import open_build
-from stcurate.store.lmdbs import Reader
+from stcurate.store.lmdbs import Reader, image_key
 from stcurate.store.sets import StoredSet, is_own_build
 
 _PER_TASK = 1024
@@ -35,9 +35,10 @@ class StoredImages:
         return StoredImages(self.paths, self.lmdb[which], self.index[which])
 
     def read(self) -> Iterator[bytes]:
+        """Yield each image's bytes. A missing image has none, and so cannot be decoded."""
         readers = [Reader(path) for path in self.paths]
         for number, index in zip(self.lmdb.tolist(), self.index.tolist(), strict=True):
-            yield readers[number].image(index)
+            yield readers[number].get(image_key(index)) or b""
 
 
 def fingerprint_stored(stored: StoredImages) -> tuple[Fingerprints, NDArray[np.int32], NDArray[np.uint64]]:

@@ -154,7 +154,8 @@ def local_processes() -> int:
 def _choose_device(name: str) -> torch.device:
     kind, _, number = name.partition(":")
     if kind not in ("auto", "cuda", "mps", "cpu") or (number and not number.isdecimal()):
-        raise unknown("device", name, ["auto", "cuda", "mps", "cpu"])
+        # The nearest name to "gpu" is "cpu", so none is suggested.
+        raise StcurateError(f"unknown device '{name}'. Choose from: auto, cpu, cuda, cuda:N, mps.")
     # No backend of torch.distributed takes MPS tensors, and NCCL wants a GPU for each process.
     if launched_processes() > 1 and (kind == "mps" or (number and local_processes() > 1)):
         raise StcurateError(f"Several processes cannot share the device {name}. Leave out --device.")

@@ -111,6 +111,11 @@ def _refuse_for_pretrained(chosen: TrainSettings) -> None:
     for key in ("scale", "image_size", "pretrain", "mixing", "weights"):
         if getattr(chosen, key) != getattr(defaults, key):
             raise StcurateError(f"The pretrained model does not take the setting '{key}'. Leave it out.")
+    if chosen.lowercase and chosen.protocol == "exact":
+        raise StcurateError(
+            "With lowercase=true every capital would count as an error, and the untuned model would win. "
+            "Add --set protocol=baek, or leave it out."
+        )
     if chosen.method == "mean-teacher":
         raise StcurateError("The pretrained model learns from unlabeled crops by method=pseudo-label only.")
     if chosen.augment.lower() not in ("jitter", "none"):

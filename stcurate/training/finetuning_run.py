@@ -52,11 +52,11 @@ class FineTuningRun:
         # Weights that are missing or do not fit should stop the run before it claims its folder.
         self.untuned = None
         if not (out / "untuned" / BEST).exists():
-            self.untuned = (
-                _tuned_weights(Path(settings.init))
-                if settings.init
-                else ppocr_weights.read(find_model("rec", weights))
-            )
+            earlier_run = settings.init or settings.teacher
+            if earlier_run:
+                self.untuned = _tuned_weights(Path(earlier_run))
+            else:
+                self.untuned = ppocr_weights.read(find_model("rec", weights))
         self.teacher = _load_tuned(Path(settings.teacher)) if settings.teacher else None
 
         columns = min(VALIDATION_COLUMNS_A_MINUTE * (settings.minutes or math.inf), MAX_VALIDATION_COLUMNS)

@@ -21,7 +21,13 @@ def results_file(dataset: Path, ending: str) -> Path:
     return Path(mkdtemp(prefix="stcurate-")) / name
 
 
-def save_suspects(dataset: Path, path: Path, suspects: Sequence[Prediction]) -> str:
-    """Write the suspects as a file of predictions, and return the `view` command that opens them."""
+def save_suspects(dataset: Path, path: Path, suspects: Sequence[Prediction]) -> str | None:
+    """Write the suspects as a file of predictions, and return the `view` command that opens them.
+
+    With none, remove the file of an earlier run, whose suspects would pass for this one's.
+    """
+    if not suspects:
+        path.unlink(missing_ok=True)
+        return None
     write_predictions(path, suspects)
     return view_command(dataset, path)

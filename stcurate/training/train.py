@@ -89,7 +89,6 @@ def train(
     deadline = started + 60 * settings.minutes - EXIT_SECONDS if settings.minutes else None
     name = Path(preset).stem.lower() if preset else None
     files.refuse_url(out or "")
-    files.refuse_url(out or "")
     out = Path(out) if out else RUNS / f"{folder.resolve().name}-{name or settings.model}"
     on = hardware.choose(device, precision, workers)
     with distributed.process_group(on), ExitStack() as stack:

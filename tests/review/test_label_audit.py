@@ -145,3 +145,20 @@ def test_the_suspects_are_never_written_into_the_data(tmp_path, monkeypatch):
     before = sorted(Path().rglob("*"))
     assert len(suspects_of(stcurate.check(".", labels=True, workers=1))) == 1
     assert sorted(Path().rglob("*")) == before
+
+
+def test_an_audit_that_finds_nothing_leaves_no_earlier_suspects(tmp_path):
+    words = write(tmp_path / "words", ["Pizza"], drawn(["HOTEL"]))
+    assert stcurate.check(words, labels=True, workers=1).review
+    edit_lmdb(words, label_000000001=b"HOTEL")
+    assert not stcurate.check(words, labels=True, workers=1).review
+    assert not list(Path("data").rglob("*suspects*"))
+
+
+def test_a_missing_image_is_reported_also_where_the_audit_adapts(tmp_path, monkeypatch):
+    monkeypatch.setattr(label_scores, "TUNING_COLUMNS", 1)
+    words = write(tmp_path / "words", random_strings(48), drawn(texts(48)))
+    edit_lmdb(words, image_000000002=None)
+    result = stcurate.check(words, labels=True, workers=1)
+    assert any("adapt" in line for line in result.scope)
+    assert not result.passed

@@ -96,6 +96,9 @@ def test_pseudo_label_continues_from_its_teacher(cli, plate_tree, tmp_path):
     assert list(stages) == ["untuned", "teacher", "final"]
     assert stages["final"]["character_errors"] <= stages["teacher"]["character_errors"]
     assert stages["teacher"]["character_errors"] < stages["untuned"]["character_errors"]
+    named = ["steps=1", "method=pseudo-label", f"teacher={tmp_path / 'teacher'}"]
+    again = finetune(cli, plate_tree, tmp_path / "again", *named)
+    assert again["untuned"]["character_errors"] == stages["teacher"]["character_errors"]
 
 
 def test_only_a_confident_reading_becomes_a_pseudo_label(models, tmp_path):  # noqa: F811
@@ -131,6 +134,7 @@ def test_minutes_end_a_run_at_the_end_of_its_schedule(cli, plate_tree, tmp_path,
         ("augment=Rot15", "augment=jitter or none"),
         ("method=mean-teacher", "method=pseudo-label only"),
         ("minutes=0", "minutes"),
+        ("lowercase=true", "protocol=baek"),
     ],
 )
 def test_settings_that_cannot_apply_are_refused(cli, plate_tree, tmp_path, setting, message):

@@ -124,7 +124,7 @@ def audit_labels(
                 "or one that the recogniser does not know."
             )
     suspects.sort(key=lambda suspect: -(suspect.confidence or 0))
-    review = save_suspects(dataset, results_file(dataset, "suspects.jsonl"), suspects) if suspects else None
+    review = save_suspects(dataset, results_file(dataset, "suspects.jsonl"), suspects)
     return LabelAudit(findings, scope, review)
 
 

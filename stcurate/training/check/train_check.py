@@ -65,9 +65,8 @@ def train_check(
         loss={"drawn words": _curve(warm.losses, 0), "this data": _curve(losses, len(warm.losses))},
         report=report,
     )
-    if result.suspects:
-        path = report.with_name(f"{report.stem}-suspects.jsonl")
-        result.review = save_suspects(folder, path, [_as_prediction(each) for each in result.suspects])
+    path = report.with_name(f"{report.stem}-suspects.jsonl")
+    result.review = save_suspects(folder, path, [_as_prediction(each) for each in result.suspects])
     page.write(result, sets)
     return result
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from stcurate.errors import StcurateError
+from stcurate.errors import StcurateError, needs_extra
 from stcurate.training import checkpoints
 from stcurate.training.models.base import Recogniser
 
@@ -29,7 +29,8 @@ def load(model: Recogniser, source: str) -> None:
 def _file(source: str) -> Path:
     if Path(source).suffix == ".safetensors" or Path(source).is_file():
         return Path(source)
-    from huggingface_hub import hf_hub_download
+    with needs_extra("torch", "Downloading ImageNet weights"):
+        from huggingface_hub import hf_hub_download
 
     try:
         return Path(hf_hub_download(source, "model.safetensors"))
