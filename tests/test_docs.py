@@ -33,7 +33,7 @@ def test_every_command_has_the_options_that_it_is_shown_with(words):
 def can_run(words):
     """Not what needs the network, weights or Ray, serves until stopped, or takes half a minute."""
     slow_or_needy = {"fetch", "view", "train-check", "ray", "--labels", "finetune", "my_photos/", "real-u"}
-    return slow_or_needy.isdisjoint(words) and "real-lu" not in " ".join(words)
+    return slow_or_needy.isdisjoint(words) and not re.search("real-lu|-finetune", " ".join(words))
 
 
 @pytest.fixture
