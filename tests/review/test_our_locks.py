@@ -19,6 +19,7 @@ UPDATE = os.environ.get("STCURATE_UPDATE_LOCKS") == "1"
 
 
 def hold(build, name):
+    pytest.importorskip("cv2", "5", reason="OpenCV 4 decides a few borderline near copies otherwise")
     if UPDATE:
         stcurate.lock(build, LOCKS / name)
     result = stcurate.check(build, lock=LOCKS / name)

@@ -118,7 +118,7 @@ def test_a_bom_line_ends_and_blank_lines_change_nothing(drawn):
         ("ic15-scenes", "1,2,3,4,word\n", ":1: expected 8 numbers"),
         ("ic13", 'word_1.png," ""100","000"""\n', ':1: expected word_1.png, "label" with quotes that no'),
         ("svt", '<!DOCTYPE a [<!ENTITY b "c">]><tagset>&b;</tagset>', ": not the XML of a tagset: it has a"),
-        ("lsvt", '{"gt_1": ' + "[" * 5000, ": not the JSON that is expected: it is nested too deeply"),
+        ("lsvt", '{"gt_1": ' + "[" * 50_000, ": not the JSON that is expected: it is nested too deeply"),
         ("mjsynth", "./1/2/3_a_4.jpg 4\n./1/2/3_cu", ":2: expected ./1/2/3_word_4.jpg"),
         ("lsvt", '{\n"gt_1": [\n{"points": [,]}]}', ":3: not the JSON"),
         ("lsvt", '{\n"gt_1": [\n', ":3: not the JSON"),
