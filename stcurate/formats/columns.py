@@ -77,6 +77,12 @@ def image_columns(header: Sequence[str]) -> list[int]:
     return [at for at, name in enumerate(header) if heading(name) and _IMAGE.fullmatch(heading(name))]
 
 
+def likeliest_image(header: Sequence[str]) -> int:
+    """Return the image's column by its heading alone. `file` is likelier than `name`, and that than `id`."""
+    unlikeliness = {"name": 1, "id": 2}
+    return min(image_columns(header), key=lambda at: unlikeliness.get(heading(header[at]), 0), default=0)
+
+
 def is_header(cells: Sequence[str]) -> bool:
     return bool(image_columns(cells)) and any(map(is_label_heading, cells))
 
@@ -89,7 +95,7 @@ def choose(file: LabelFile, header: Sequence[str], sample: Sample, image: int | 
         rest = re.fullmatch(r"\d+-", last) is not None
         image, label = _named(first, header, where), _named(last.rstrip("-") if rest else last, header, where)
     elif image is None:
-        image = min(image_columns(header), key=lambda at: heading(header[at]) == "id", default=0)
+        image = likeliest_image(header)
     else:
         image = _one_image(header, sample, image, where)
 

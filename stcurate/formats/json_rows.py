@@ -76,7 +76,7 @@ def _rows(
     file: LabelFile, objects: Objects, keys: Sequence[str], chosen: columns.Columns, unit: str
 ) -> Iterator[Row]:
     image_key, label_key = keys[chosen.image], None if chosen.label is None else keys[chosen.label]
-    has_extras = chosen.has_extras
+    has_extras, known = chosen.has_extras, set(keys)
     for number, row in objects:
         where = place(file.path, number, unit)
         name = row.get(image_key) if isinstance(row, dict) else None
@@ -88,9 +88,21 @@ def _rows(
             )
         if label_key is not None and label_key not in row:
             raise AnnotationError(f"{where}: no '{label_key}'. Add it, or delete the entry.")
+        if not row.keys() <= known:
+            _refuse_late_keys(row.keys() - known, where)
+            known.update(row)
         record = Record(str(name), None if label_key is None else label_text(row[label_key], where))
         split = columns.read_extras(record, list(map(row.get, keys)), chosen, where) if has_extras else None
         yield number, record, split
+
+
+def _refuse_late_keys(keys: set[str], where: str) -> None:
+    for key in sorted(keys):
+        if key.lower() == "split" or is_outline_heading(key):
+            raise AnnotationError(
+                f"{where}: a '{key}', though the first {HEAD_LINES} entries have none. Give them one too, "
+                "or keep the two kinds in two files."
+            )
 
 
 def _lines(file: LabelFile) -> Objects:

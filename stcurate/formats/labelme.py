@@ -58,11 +58,10 @@ def _text_field(file: LabelFile, shapes: Sequence[_Shape]) -> str:
     labels, descriptions = {shape.label for shape in described}, {shape.description for shape in described}
     if len(descriptions) < len(labels) and not any(map(is_class_name, labels)):
         return "label"  # the same remark on different words
-    if (
-        any(map(is_class_name, labels))
-        or len(labels) < len(descriptions)
-        or labels == {shape.label for shape in shapes}
-    ):
+    are_classes = any(map(is_class_name, labels)) or len(labels) < len(descriptions)
+    # A remark on the word `sign` does not make classes of all the other words.
+    others = [shape.label for shape in shapes if shape.label not in labels and not is_class_name(shape.label)]
+    if labels == {shape.label for shape in shapes} or (are_classes and 2 * len(set(others)) <= len(shapes)):
         return "description"
     if all(shape.description == shape.label for shape in described):
         return "label"

@@ -51,6 +51,12 @@ def headed_outline(
     Where the label's column is known, a column of four or eight numbers counts whatever it is called.
     """
     headed = {heading(header[at]): at for at in reversed(free)}
+    for at in free:
+        if any(_is_object_with_a_box(row[at]) for row in sample):
+            raise AnnotationError(
+                f"{where}: '{header[at]}' seems to hold a box. Give each entry a 'bbox' that is a list of "
+                f"numbers. {_IF_CUT}"
+            )
     outline, order = _by_heading(header, headed, sample)
     if not outline and has_label:
         outline = tuple(at for at in free if _holds_corners([row[at] for row in sample]))[:1]
@@ -90,6 +96,11 @@ def _by_heading(header: Sequence[str], headed: dict[str, int], sample: Sample) -
     if "".join(axes[at] for at in sorted(axes)) in ("xy" * 2, "xy" * 4):  # such as `tl_x` and `startY`
         return tuple(sorted(axes)), "unknown"
     return (), "unknown"
+
+
+def _is_object_with_a_box(cell: object) -> bool:
+    names = map(heading, cell) if isinstance(cell, dict) else ()
+    return any(_PART_OF_OUTLINE.fullmatch(name) or _OUTLINE_IN_ONE.fullmatch(name) for name in names)
 
 
 def _holds_corners(cells: Sequence[object]) -> bool:

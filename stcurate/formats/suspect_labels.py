@@ -6,7 +6,7 @@ from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from stcurate.formats.listing import is_image
-from stcurate.formats.text_fields import is_class_name, may_be_class_name
+from stcurate.formats.text_fields import is_class_name
 from stcurate.store.splits import SPLIT_OF_WORD
 
 NEARLY_ALL = 0.9
@@ -38,6 +38,7 @@ _FIELD_BREAK = re.compile(r"[\t;|]|,(?! )")
 _JOINED_WORDS = re.compile(r"[^\W\d]\|[^\W\d]|[,;][A-Za-z]\w*+[,;]\w")
 _SPACED_CHARACTERS = re.compile(r"\S(?: ++(?:\S|\{space\})){2,}")
 _ID = re.compile(r"(?:[A-Za-z]++[_-]?)?(\d{1,18})")
+_NAME = re.compile(r"[^\W\d](?:[^\W\d]|[ -])++")
 _CONFIDENCE = re.compile(r"0\.\d{2,}|1\.0+")
 # What stands between an image and its label in some lists, and the usual names of a line's language and kind.
 _FIELD_WORDS = re.compile(
@@ -173,9 +174,11 @@ def _class_test(labels: Sequence[str], *, may_be_classes: bool) -> Callable[[str
     are_classes = distinct in ({"0"}, {"1"}) and len(labels) > 2
     if may_be_classes and len(labels) >= _MIN_PER_CLASS * len(distinct):
         # Classes may be capitalised, and have an acronym among them. Words on signs are mostly in capitals.
-        named = [label for label in distinct if may_be_class_name(label.lower())]
+        named = [label for label in distinct if _NAME.fullmatch(label) or is_class_name(label)]
         capitalised = [label for label in named if not label.isupper() or "_" in label]
-        are_classes = are_classes or (len(named) == len(distinct) and 2 * len(capitalised) > len(named))
+        are_classes = len(distinct) == 1 or (
+            len(named) == len(distinct) and 2 * len(capitalised) > len(named)
+        )
     repeats = len(labels) > len(distinct)
 
     def test(label: str) -> bool:

@@ -34,20 +34,32 @@ def read_table(
     above = [cells for _, cells in reversed(top[:start])]
     header = _header(above, separator)
     if separator == " " and len(header) > 2 and not file.spec.columns:
-        raise AnnotationError(f"{where}: spaces part more than two columns. Name two, as in --columns 1,2.")
+        pair = f"{header[columns.image_columns(header)[0]]},{next(filter(columns.is_label_heading, header))}"
+        raise AnnotationError(
+            f"{where}: spaces part more than two columns. Name two, as in --columns {pair}."
+        )
 
     body = [cells for _, cells in top[start:] if _is_in_body(cells, header)] or [top[start][1]]
     image = next((at for at in map(_image_column, body) if at is not None), None)
     width = max(len(header) or _width(body), (image or 0) + 1)
-    chosen = columns.choose(file, header, [(cells + [""] * width)[:width] for cells in body], image, where)
-    if chosen.label == width - 1 and separator in (",", ";", "|") and not file.spec.columns:
+    is_numbered = file.spec.columns.rstrip("-")[-1:].isdigit() and not _is_in_header(
+        file.spec.columns, header
+    )
+    if image is not None and not is_numbered:
+        _refuse_shifted_header(header, body, image, where)
+    sample = [(cells + [""] * width)[:width] for cells in body]
+    chosen = columns.choose(file, header, sample, image, where)
+    is_split_at_name = separator == " " and not file.spec.columns
+    may_run_on = chosen.label == width - 1 and separator in (",", ";", "|", " ") and not is_split_at_name
+    if may_run_on and not is_numbered and not _has_text_before_label(chosen, sample):
         chosen = chosen._replace(rest=True)
     layout = _Layout(
         file=file,
         unit=unit,
         columns=chosen,
         header=header,
-        max_width=0 if file.spec.columns or separator == " " else width,
+        max_width=0 if is_numbered or is_split_at_name else width,
+        usual_width=median_low(map(len, body)) if separator and not is_numbered else 0,
         separator=separator,
         padding=min(len(cells) - filled(cells) for cells in (*above[:1], *body)),
         has_suffixes=image is not None,
@@ -58,6 +70,30 @@ def read_table(
         what += f", from {unit or 'line'} {top[start][0]}"
     rows = layout.rows(chain(top[start:], table))
     return Listing(chosen.traits(what), rows, unit, labeled=chosen.label is not None)
+
+
+def _is_in_header(asked: str, header: Sequence[str]) -> bool:
+    return asked.partition(",")[2].strip().lower() in (name.strip().lower() for name in header)
+
+
+def _refuse_shifted_header(header: Sequence[str], body: Sequence[list[str]], image: int, where: str) -> None:
+    """Refuse a header that lacks the rows' first column, as R writes it, or that has one too many."""
+    headed = columns.likeliest_image(header) if columns.is_header(header) else image
+    shift = image - headed
+    if not shift or median_low(map(filled, body)) - len(header) != shift:
+        return
+    label = next(at for at, name in enumerate(header) if columns.is_label_heading(name)) + shift
+    remedy = f", or add --columns {image + 1},{label + 1}" if label >= 0 else ""
+    raise AnnotationError(
+        f"{where}: {len(header) + shift} fields, but the header has {len(header)}, and its "
+        f"'{header[headed]}' is not above the images. Mend the header{remedy}."
+    )
+
+
+def _has_text_before_label(chosen: columns.Columns, sample: Sequence[list[str]]) -> bool:
+    """Tell whether a column of free text lies between the image and the label, and may hold the separator."""
+    between = set(range(chosen.image + 1, chosen.label or 0)) - {chosen.split, chosen.set, *chosen.outline}
+    return any(re.search(r"[^\d\s.-]", cells[at]) for at in between for cells in sample)
 
 
 def _image_column(cells: Sequence[str]) -> int | None:
@@ -125,6 +161,7 @@ class _Layout:
     columns: columns.Columns
     header: list[str]
     max_width: int  # the most fields that a row may have; 0 for any number
+    usual_width: int  # the fields of most rows, with empty ones; 0 where rows may differ
     separator: str
     padding: int  # empty columns at the right, as a spreadsheet leaves them
     has_suffixes: bool
@@ -135,6 +172,8 @@ class _Layout:
         for number, cells in table:
             if cells[0].startswith("# ") and (at_image == 0 or _image_column(cells) is None):
                 continue
+            if len(cells) != self.usual_width:
+                self._refuse_moved_label(number, cells)
             if len(cells) != width:
                 cells = self._fitted(number, cells)
             image = cells[at_image].strip()
@@ -169,17 +208,45 @@ class _Layout:
             end = max(len(cells) - self.padding, filled(cells), width)
             return [*cells[: width - 1], self.separator.join(cells[width - 1 : end])]
         if self.max_width and filled(cells) > self.max_width:
-            raise AnnotationError(
-                f"{self._place(number)}: {filled(cells)} fields where the other rows have {self.max_width}. "
-                "Mend the row, or name the image's and the label's, as in --columns 1,2."
-            )
+            raise self._other_width(number, filled(cells), self.max_width)
         return cells
+
+    def _refuse_moved_label(self, number: int, cells: list[str]) -> None:
+        """Refuse a row with a field too many or too few, if that may have cut or moved its label."""
+        image, label = self.columns.image, self.columns.label
+        if not self.usual_width or label is None or self.columns.rest or not _names_an_image(cells):
+            return
+        if len(cells) > self.usual_width:
+            is_followed = filled(cells) > label + 1 > image
+            may_be_wrong = self.separator != "\t" and len(cells) > len(self.header) and is_followed
+        else:
+            may_be_wrong = image + 1 < label < len(cells) < len(self.header)
+        if may_be_wrong:
+            raise self._other_width(number, len(cells), self.usual_width)
+
+    def _other_width(self, number: int, found: int, usual: int) -> AnnotationError:
+        field = (self.columns.image + 1 if self.columns.label is None else self.columns.label) + 1
+        option = f"--columns {self.columns.image + 1},{field}"
+        remedy = f"If field {field} alone is the label, add {option}"
+        if self.separator and field == usual:
+            remedy += f". If it runs to the end of the line, add {option}-"
+        return AnnotationError(
+            f"{self._place(number)}: {found} fields where the other rows have {usual}. Mend the row: "
+            f"a text that holds the separator needs quotes. {remedy}."
+        )
 
     def _is_no_sample(self, number: int, cells: list[str], image: str, label: str | None) -> bool:
         """Pass over empty rows, comments and a repeated header. Refuse any other row that names no image."""
         cells = cells[: filled(cells)]
-        if not cells or cells[0].startswith("#") or cells == self.header or columns.is_header(cells):
+        if not cells or cells[0].startswith("#") or cells == self.header:
             return True
+        if columns.is_header(cells):
+            if label is None or columns.is_label_heading(label):
+                return True
+            raise AnnotationError(
+                f"{self._place(number)}: a second header, with its columns in another order. "
+                "Save the rows below it as a file of their own."
+            )
         if self.has_suffixes:
             has_other_suffix = _ANY_SUFFIX.search(image) is not None and not (label == "" and " " in image)
             is_name = has_other_suffix or (bool(label) and self.file.is_image_stem(image))

@@ -9,7 +9,7 @@ from stcurate.formats.cells import heading
 from stcurate.formats.listing import no_text
 
 _TEXT_FIELD = re.compile(
-    r"\w*texts?(?<!context)|transcri(ption|pt)s?|ocr|content|value|(utf8)?string|words?"
+    r"(?!(is|has|pred|predicted)text)\w*texts?(?<!context)|transcri(ption|pt)s?|ocr|content|value|(utf8)?string|words?"
     r"|(licen[cs]e|number)?plate(number|no)|numberplate|reading"
 )
 _REMARK = re.compile(r"(comment|note|remark|colou?r|language|lang|font|source|type|class|category|id)s?")
@@ -18,7 +18,7 @@ _CLASS = re.compile(
     r"(text|txt|word|line|char|character|digit|number|ocr|handwrit(ing|ten)|printed"
     r"|sign|label|object|region)s?"
     r"(text|line|box|region|area|block)?|(licen[cs]e|number)?plates?|licen[cs]e|lp|meter|display"
-    r"|car|vehicle|person|table|figure|paragraph|true|false"
+    r"|car|vehicle|person|table|figure|paragraph|true|false|文本|文字|车牌"
 )
 
 

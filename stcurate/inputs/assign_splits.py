@@ -1,10 +1,12 @@
 """The split of each record of an input, from the sources that the manual lists under "Splits"."""
 
+import os
 import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path, PurePath
 
 from stcurate.errors import AnnotationError
@@ -15,9 +17,12 @@ from stcurate.inputs.disk import Disk, folded, prefix, split_path, stem_of
 from stcurate.store.splits import (
     PROTECTION,
     conflicting_split,
+    dataset_name,
+    has_counterpart,
     split_of_image_folders,
     split_of_input,
     split_of_label_file,
+    splits_named,
     stated_split,
 )
 
@@ -43,7 +48,9 @@ class Splits:
                 f"but its folder says {other}. "
                 f"Rename it, or name it alone with --from and add --split {other}."
             )
-        return split_of_label_file(relative)
+        split = split_of_label_file(relative)
+        is_mixed = split == "train" and {"val", "test"} & set(splits_named(file.name))  # `train_test.txt`
+        return stated_split(relative.parent) if is_mixed else split
 
     def of_sidecars(self, folder: Path, label: str | None) -> str | None:
         return stated_split(PurePath(*self._without_word_folders(folder.relative_to(self.top).parts, label)))
@@ -58,9 +65,23 @@ class Splits:
         key = record.image[: record.image.rfind("/") + 1], any_word
         if key not in self._of_folder:
             folders = self._without_word_folders(key[0].split("/"), record.label)
-            split = split_of_image_folders(folders)
+            split = split_of_image_folders(folders) or self._of_paired_folder(key[0])
             self._of_folder[key] = split or (stated_split(PurePath(*folders)) if any_word else None)
         return self._of_folder[key] or self.of_input
+
+    def _of_paired_folder(self, folders: str) -> str | None:
+        """Return the split of a folder such as `shop_test`, if `shop_train` lies beside it."""
+        path = self.top
+        for name in takewhile(lambda name: name not in ("", ".."), folders.split("/")):
+            path /= os.fsdecode(name.encode())
+            if (
+                dataset_name(name)
+                and stated_split(PurePath(name))
+                and os.path.isdir(path)
+                and has_counterpart(path)
+            ):
+                return stated_split(PurePath(name))
+        return None
 
     def _without_word_folders(self, folders: Sequence[str], label: str | None) -> list[str]:
         """Leave out a folder such as `valid` that holds pictures of that word, among those of others."""

@@ -46,6 +46,20 @@ class Gatherer:
         first = list(islice(rows, FIRST_ROWS))
         if not first:
             raise no_text(file, f"{listing.traits.what} that lists no words")
+        listing = listing._replace(rows=chain(first, rows))
+        probes = _probes((record for _, record, split in first if split), self._written)
+        if listing.embedded or not probes or self._search(file, None).holds_any(file.parent, probes):
+            return self._listing(file, listing, files)
+        return [
+            found
+            for split, own in _apart_where_names_repeat(listing.rows).items()
+            for found in self._listing(file, listing._replace(rows=own), files, split)
+        ]
+
+    def _listing(self, file: Path, listing: Listing, files: int, of_rows: str | None = None) -> list[Found]:
+        """Read rows whose images lie together. With `of_rows`, the folder of that split is tried first."""
+        rows = iter(listing.rows)
+        first = list(islice(rows, FIRST_ROWS))
         where, records = place(file, first[0][0], listing.unit), [record for _, record, _ in first]
         self.guards.check(file, where, records, listing.traits, files=files)
         stated = self.splits.of_label_file(file, records[0].label)
@@ -56,7 +70,10 @@ class Gatherer:
         if listing.embedded:
             located = self._embedded(file, chain(first, rows))
         else:
-            location, spell = self._locate(file, listing, records, stated, where)
+            if of_rows and self._search(file, of_rows).run(_probes(records, self._written)):
+                location, spell = self._locate(file, listing, records, of_rows, where)
+            else:
+                location, spell = self._locate(file, listing, records, stated, where)
             located, any_word = (
                 self._located(file, location, spell, chain(first, rows)),
                 len(location.bases) > 1,
@@ -211,7 +228,7 @@ class Gatherer:
         words = Counter[str]()
         for number, record, split in rows:
             _refuse_long_label(record, file, number, unit)
-            if record.label and record.label[0] == "[":
+            if record.label and (record.label[0] in "[#" or "E+" in record.label):
                 self.guards.check_row(record, file, number, unit)
             if record.polygon is not None and not record.key:
                 words[record.image] += 1
@@ -224,6 +241,18 @@ class Gatherer:
     def _folders_text(self, location: Location) -> str:
         first = self._prefix(location.bases[0]) or "./"
         return first if len(location.bases) == 1 else f"{first} and the folders beside it"
+
+
+def _apart_where_names_repeat(rows: Iterable[Row]) -> dict[str | None, list[Row]]:
+    """Group rows by split if a name stands in two, as where `train/` and `test/` both count from 1."""
+    every = list(rows)
+    by_split, images = defaultdict(list), defaultdict(set)
+    for row in every:
+        split = (row[2] or "").partition("/")[0] or None
+        by_split[split].append(row)
+        images[split].add(row[1].image)
+    repeat = sum(map(len, images.values())) > len(set[str]().union(*images.values()))
+    return by_split if repeat else {None: every}
 
 
 def _probes(records: Iterable[Record], spell: Callable[[str], str]) -> Probes:

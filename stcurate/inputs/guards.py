@@ -37,7 +37,7 @@ _MAX_CHARACTERS_PER_SQUARE = 10
 _MIN_PHOTO_SIDE = 128  # pixels
 _SEVERAL_WORDS = re.compile(r"(?:.*?[^\W\d]{2}\S*+\s){2}.*?[^\W\d]{2}|.{30}", re.DOTALL)
 _MEASURED_IMAGES = 16
-_JSON_OBJECTS = re.compile(r'\[ ?\{ ?"')
+_NEVER_A_LABEL = re.compile(r'(?P<json>\[ ?\{ ?")|#NAME\?$|\d[.,]\d{2,5}E\+1[1-9]$')
 _SMALL_FILE = 5  # labels; so few may look like a field by chance
 _MANY_FILES = 8  # among more than this many small files, they are judged together
 
@@ -97,12 +97,17 @@ class Guards:
             )
 
     def check_row(self, record: Record, file: Path, number: int, unit: str) -> None:
-        """Refuse a row of outlines in a list of crops, as where two files were joined."""
-        if not self.accept and _JSON_OBJECTS.match(record.label or ""):
-            raise AnnotationError(
-                f"{place(file, number, unit)}: the label {_shown([record.label or ''])} is JSON, unlike the "
-                f"others. Move such rows to a file of their own. {_ACCEPT}"
-            )
+        """Refuse a label that is wrong whatever the others are."""
+        found = None if self.accept else _NEVER_A_LABEL.match(record.label or "")
+        if found is None:
+            return
+        if found["json"]:
+            cause = "is JSON, unlike the others. Move such rows to a file of their own"
+        else:
+            cause = "is what a spreadsheet makes of a long number or a sign. Type such labels again, as text"
+        raise AnnotationError(
+            f"{place(file, number, unit)}: the label {found.string[:60]!r} {cause}. {_ACCEPT}"
+        )
 
     def _find_lexicons(self, folder: Path) -> list[Path]:
         named = (file for file in self.disk.contents(folder).others if _LEXICON.fullmatch(file.name))

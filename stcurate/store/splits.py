@@ -48,10 +48,15 @@ def assigned_split(stated: str | None, *, labeled: bool = True) -> str:
     return "unlabeled"
 
 
+def splits_named(text: str) -> list[str]:
+    """Return the split of each split word in a name or a path."""
+    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", text).lower())
+    return [SPLIT_OF_WORD[word] for word in words if word in SPLIT_OF_WORD]
+
+
 def stated_split(relative: PurePath) -> str | None:
     """Return the split of a path's outermost split word. `training/MJ/MJ_test` is for training."""
-    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", str(relative)).lower())
-    stated = [SPLIT_OF_WORD[word] for word in words if word in SPLIT_OF_WORD]
+    stated = splits_named(str(relative))
     if relative.parts[:1] == ("train_data",):  # where PaddleOCR keeps every split
         stated = stated[1:] or stated
     return "unlabeled" if "unlabeled" in stated else next(iter(stated), None)
@@ -89,7 +94,7 @@ def split_of_input(folder: Path) -> str | None:
     for at in (folder, *folder.parents):
         split, dataset = stated_split(PurePath(at.name)), folder_dataset_name(at)
         clear = "dev" not in _words(at.name.lower()) and (not dataset or _ends_in_split(at.name))
-        if split and (clear or _has_counterpart(at)):
+        if split and (clear or has_counterpart(at)):
             return split
         if dataset:
             break
@@ -171,7 +176,7 @@ def _ends_in_split(name: str) -> bool:
     return last < len(words) and not dataset_name("_".join(words[last:]))
 
 
-def _has_counterpart(folder: Path) -> bool:
+def has_counterpart(folder: Path) -> bool:
     """Tell whether a neighbour differs only in its split, as `train_shop` does from `test_shop`."""
     dataset = dataset_name(path_text(folder.name))
     others = (other.name for other in folder.parent.iterdir() if other != folder)
@@ -181,4 +186,4 @@ def _has_counterpart(folder: Path) -> bool:
 def _split_of_parent(root: Path) -> str | None:
     """Return the split of `test` for `data/test/ArT`, provided that another split lies beside `test`."""
     split = split_of_image_folders([root.parent.name])
-    return split if split and _has_counterpart(root.parent) else None
+    return split if split and has_counterpart(root.parent) else None

@@ -154,6 +154,20 @@ def test_a_list_of_absent_test_images_leaves_their_namesakes_in_training(shop):
     assert by_split(shop) == {("train", "train/1.png")}
 
 
+@pytest.mark.parametrize("folder", ["train", "images"])
+def test_names_that_repeat_under_a_column_of_splits(shop, folder):
+    shop.images(*(f"{folder}/{n}.png" for n in range(3)), "test/0.png")
+    shop.put("labels.csv", "image,text,split\n0.png,A,train\n1.png,B,train\n2.png,C,val\n0.png,D,test")
+    assert shop.labels() == [*((f"{folder}/{n}.png", x) for n, x in enumerate("ABC")), ("test/0.png", "D")]
+
+
+@pytest.mark.parametrize(("file", "prefix"), [("train_test.txt", ""), ("labels.txt", "cam_")])
+def test_one_list_of_images_in_the_folders_of_two_splits(shop, file, prefix):
+    shop.images(*(names := [f"{prefix}train/a.png", f"{prefix}test/b.png", "test_drive/c.png"]))
+    shop.put(file, lines(f"{name} A" for name in names))
+    assert by_split(shop) == set(zip(["train", "test", "train"], names, strict=True))
+
+
 def test_a_split_list_that_names_no_image_is_named(shop):
     shop.images("a.png")
     shop.put("labels.txt", "a.png A")
