@@ -169,6 +169,8 @@ class _Layout:
     def rows(self, table: Iterable[Cells]) -> Iterator[Row]:
         at_image, at_label = self.columns.image, self.columns.label
         width, has_extras = self.columns.width, self.columns.has_extras
+        spec = self.file.spec
+        may_be_joined = bool(self.separator) and not spec.accept_labels and spec.format != "plain"
         for number, cells in table:
             if cells[0].startswith("# ") and (at_image == 0 or _image_column(cells) is None):
                 continue
@@ -180,7 +182,7 @@ class _Layout:
             label = None if at_label is None else cells[at_label]
             if not is_image(image) and self._is_no_sample(number, cells, image, label):
                 continue
-            if label and "." in label and _NEXT_ROW.search(label) and not self.file.spec.accept_labels:
+            if label and "." in label and _NEXT_ROW.search(label) and may_be_joined:
                 raise AnnotationError(
                     f"{self._place(number)}: the label {label[:80]!r} seems to run into the next row, "
                     "as where "
