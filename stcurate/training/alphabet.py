@@ -1,13 +1,17 @@
 """Labels to token numbers and back, in the order that each model's reference code uses."""
 
 import string
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
 from stcurate.scoring import UNKNOWN
 from stcurate.training.config import TrainSettings
 
 _NINETY_FOUR = string.digits + string.ascii_letters + string.punctuation
+
+# Labels in which so many letters or digits occur only once are too few to show all that the data holds.
+MIN_RARE_CHARACTERS = 2
+_CHARACTER_KINDS = string.digits, string.ascii_uppercase, string.ascii_lowercase
 
 # For each model: its special tokens from index 0, and the paper's characters.
 _TOKENS = {
@@ -75,6 +79,16 @@ class Alphabet:
     def is_clean(self, tokens: Sequence[int]) -> bool:
         """Return whether an output can be a pseudo-label: it has no stray special token anywhere."""
         return {n for name, n in self.special.items() if name not in ("blank", "end")}.isdisjoint(tokens)
+
+
+def likely_unseen(counts: Mapping[str, int]) -> set[str]:
+    """Return the letters and digits that some labels seem to lack only by chance.
+
+    `counts` says how many labels hold each character. Codes use each of theirs often, so they get none.
+    """
+    kinds = "".join(kind for kind in _CHARACTER_KINDS if any(character in counts for character in kind))
+    rare = sum(counts.get(character) == 1 for character in kinds)
+    return set(kinds) - set(counts) if rare >= MIN_RARE_CHARACTERS else set()
 
 
 def fits_ctc(label: str, frames: int) -> bool:

@@ -28,7 +28,7 @@ CENTRING_COLUMNS = 4000  # of the crops from which each layer's mean input is es
 class FineTuning(Supervised):
     """Learns from labels and, given a teacher, from its confident readings of unlabeled crops.
 
-    `start` describes the model that the stage starts from. No checkpoint that is worse than it is kept.
+    `start` describes the model that the stage starts from. Only a checkpoint that beats it is kept.
     """
 
     model: PpOcr
@@ -60,7 +60,7 @@ class FineTuning(Supervised):
 
     def is_better(self, scores: Scores, best: About) -> bool:
         """Go by character errors, since few long lines are wholly right. The latest wins a tie."""
-        if self._is_worse_than_start(scores):
+        if not self._beats_start(scores):
             return False
         if best.character_errors is None or scores.character_errors is None:
             return True
@@ -71,7 +71,7 @@ class FineTuning(Supervised):
 
         On a small validation set the two counts of errors often differ by chance. The loss then decides.
         """
-        if self._is_worse_than_start(scores):
+        if not self._beats_start(scores):
             return False
         errors = characters * (scores.character_errors or 0)
         best_errors = characters * (best.character_errors or 0)
@@ -79,11 +79,13 @@ class FineTuning(Supervised):
             return errors < best_errors
         return scores.loss < best_loss
 
-    def _is_worse_than_start(self, scores: Scores) -> bool:
+    def _beats_start(self, scores: Scores) -> bool:
+        """Require a gain in one score and no loss in the other. A tie is no gain, and tuning forgets."""
         if self.start is None:
-            return False
-        more_errors = (scores.character_errors or 0) > (self.start.character_errors or 0)
-        return more_errors or scores.accuracy < (self.start.accuracy or 0)
+            return True
+        fewer_errors = (self.start.character_errors or 0) - (scores.character_errors or 0)
+        more_right = scores.accuracy - (self.start.accuracy or 0)
+        return min(fewer_errors, more_right) >= 0 and max(fewer_errors, more_right) > 0
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         *body, class_weights, class_biases = self.model.parameters()

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -17,7 +18,7 @@ from stcurate.store.builds import is_build, open_build
 from stcurate.store.lmdbs import Reader
 from stcurate.store.sets import StoredSet, assigned_sets, main_split, select_sets
 from stcurate.training import guard
-from stcurate.training.alphabet import Alphabet, fits_ctc
+from stcurate.training.alphabet import Alphabet, fits_ctc, likely_unseen
 from stcurate.training.config import Protocol, TrainSettings
 
 SYNTHETIC = ("mjsynth", "synthtext")
@@ -168,10 +169,13 @@ class TrainingData:
     def alphabet(self) -> Alphabet:
         if self.settings.charset != "build":
             return Alphabet(self.settings)
-        characters: set[str] = set()
-        for subset in (*self.train, *self.synthetic):
-            for label in subset.labels():
-                characters.update(label.lower() if self.settings.lowercase else label)
+        stored = chain.from_iterable(subset.labels() for subset in (*self.train, *self.synthetic))
+        labels = map(str.lower, stored) if self.settings.lowercase else stored
+        if self.settings.model == "ppocr":  # it reads more characters already, and would lose them for good
+            counts = Counter(chain.from_iterable(map(set, labels)))
+            characters = set(counts) | likely_unseen(counts)
+        else:
+            characters = set(chain.from_iterable(labels))
         if not characters:
             raise StcurateError(f"{self.train[0].stored.path}: all labels are empty. Name labelled data.")
         return Alphabet(self.settings, sorted(characters))

@@ -1,6 +1,7 @@
 """`train --preset finetune`, with the real pretrained weights."""
 
 import json
+import string
 import time
 from random import Random
 
@@ -21,7 +22,7 @@ from stcurate.training import checkpoints, config
 from stcurate.training.finetuning import FineTuning, make_learner
 from stcurate.training.methods import Scores
 from stcurate.training.models import ppocr_weights
-from stcurate.training.selection import Subset
+from stcurate.training.selection import Subset, TrainingData
 from stcurate.training.strip_batches import StripBatches, jitter
 
 pytestmark = pytest.mark.usefixtures("models")
@@ -91,6 +92,21 @@ def test_a_character_that_the_model_lacks_is_learnt(cli, tmp_path):
     assert stages["untuned"]["accuracy"] <= 0.5 < 0.9 <= stages["final"]["accuracy"]
 
 
+@pytest.mark.parametrize(
+    ("labels", "kept"),
+    [
+        (["MARKET", "HOTEL", "EXIT 7"], " " + string.digits + string.ascii_uppercase),
+        (["AB12", "BA21", "AB21", "A1B2X"], "12ABX"),
+    ],
+    ids=["words", "codes"],
+)
+def test_letters_that_a_few_words_lack_by_chance_are_kept(tmp_path, labels, kept):
+    for split in ("train", "val"):
+        write(tmp_path / split / "own", labels)
+    assert TrainingData(tmp_path, config.load("finetune")).alphabet().characters == kept
+    assert TrainingData(tmp_path, config.load(None)).alphabet().known == set("".join(labels))
+
+
 def test_pseudo_label_continues_from_its_teacher(cli, plate_tree, tmp_path):
     stages = finetune(cli, plate_tree, tmp_path, "steps=2", "method=pseudo-label")
     assert list(stages) == ["untuned", "teacher", "final"]
@@ -156,6 +172,9 @@ def test_which_checkpoint_is_kept(models):  # noqa: F811
     )
     verdicts = [method.is_better(Scores(a, 0, e), start) for a, e in [(0.8, 0.05), (0.7, 0.05), (0.9, 0.2)]]
     assert verdicts == [True, False, False]
+    tie = Scores(0.8, 0, 0.1)
+    assert not method.is_better(tie, start)
+    assert not method.is_better_blend(tie, start, best_loss=1, characters=200)
 
     best = replace(start, accuracy=0.9, character_errors=0.03)
     blend = Scores(0.85, 0.5, 0.04)
