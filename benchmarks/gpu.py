@@ -201,7 +201,9 @@ def fine_tuning(root):
     gap = abs(logged_losses(run) - logged_losses(reference)).max()
     require(gap <= HALF_LOSS_GAP, f"losses within {gap:.4f}")
     val = root / "data/val/words"
-    for title, model, twin in (("tuned", run, reference), ("pretrained", "pretrained", "pretrained")):
+    # After so few steps, a run's best checkpoint may still be the untuned model.
+    tuned = run / "last.safetensors", reference / "last.safetensors"
+    for title, (model, twin) in {"tuned": tuned, "pretrained": ("pretrained", "pretrained")}.items():
         compare_words(title, words_read(model, DEVICE, val), words_read(twin, "cpu", val))
 
 
