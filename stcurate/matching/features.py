@@ -8,7 +8,7 @@ from stcurate.matching import descriptors, fingerprints
 from stcurate.matching.arrays import Floats, Indices, Mask, chunks, groups
 from stcurate.matching.copy_comparison import coarseness
 from stcurate.matching.labels import LabelIds
-from stcurate.matching.samples import Samples
+from stcurate.matching.samples import BENCHMARK, RANKS, Samples
 from stcurate.matching.thresholds import THRESHOLDS
 
 _CHUNK = 2048  # thumbnails that fit the processor's cache
@@ -40,7 +40,8 @@ class Features:
 
         # The samples whose pixels are compared. The others match only by their bytes.
         self.comparable: Mask = (self.identical == everyone) & ~blank
-        self.comparable[self._uniform(np.flatnonzero(self.comparable & self.labels.by_chance))] = False
+        self.by_chance: Mask = self.labels.by_chance | self._have_class_labels()  # the label is no evidence
+        self.comparable[self._uniform(np.flatnonzero(self.comparable & self.by_chance))] = False
 
     def thumbnails(self, which: Indices) -> Pixels:
         return fingerprints.thumbnails(self.samples.fingerprints[which])
@@ -66,6 +67,20 @@ class Features:
         """Return the colour of one of each pair where the other is grey, and else 0."""
         ours, theirs = self.colours[first], self.colours[second]
         return np.where(ours * theirs == 0, ours + theirs, np.float32(0))
+
+    def _have_class_labels(self) -> Mask:
+        """Mark the samples with a label from a dataset that repeats a few answers, such as YES and NO."""
+        texts, sources = self.labels.caseless, self.samples.sources
+        among = np.flatnonzero((self.ranks > BENCHMARK) & (self.ranks < RANKS["unlabeled"]) & (texts >= 0))
+        marked = np.zeros(len(texts), bool)
+        for _, at in groups(np.zeros_like(among) if sources is None else sources[among].astype(np.intp)):
+            members = among[at]
+            classes = np.flatnonzero(np.bincount(texts[members]))
+            if not 2 <= len(classes) <= THRESHOLDS.most_classes or self.labels.is_code[members].any():
+                continue
+            if len(np.unique(self.samples.digests[members])) >= THRESHOLDS.class_size * len(classes):
+                marked |= np.isin(texts, classes)
+        return marked
 
     def _uniform(self, among: Indices) -> Indices:
         """Find the samples that look like many others with their label, as printed characters do."""

@@ -12,7 +12,7 @@ from stcurate.matching.features import Features
 from stcurate.matching.near_candidates import NearCandidates
 from stcurate.matching.near_copies import find_near_originals, find_near_pairs
 from stcurate.matching.samples import BENCHMARK, RANKS, Samples
-from stcurate.matching.survivors import choose_originals, find_conflicts
+from stcurate.matching.survivors import choose_originals, find_conflicts, may_differ_in_a_mark
 
 NO_PAIRS = np.empty((2, 0), np.intp)
 
@@ -41,7 +41,9 @@ def find_copies(samples: Samples, engine: Engine, *, near: bool = True, known: I
     if not (ranks > BENCHMARK).any():
         return Copies(nobody, nobody >= 0, nobody >= 0, nobody >= 0, nobody)
     features = Features(samples)
-    original = choose_originals(features, np.hstack([find_copy_pairs(features, engine), known]), engine)
+    pairs = find_copy_pairs(features, engine)
+    pairs = pairs[:, ~may_differ_in_a_mark(features, pairs)]
+    original = choose_originals(features, np.hstack([pairs, known]), engine)
     near_copy = np.zeros(len(samples), bool)
     if near:
         near_original = _near_originals(features, original, engine)

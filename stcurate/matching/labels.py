@@ -1,5 +1,6 @@
 """Labels as evidence: which are equal or nearly so, and how much it means that two samples share one."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
@@ -83,6 +84,11 @@ def _renumber(ids: Indices, new_forms: list[str]) -> tuple[Indices, list[str]]:
 
 def _letters_and_digits(text: str) -> str:
     return text if text.isalnum() else "".join(filter(str.isalnum, text)) or text
+
+
+def without_marks(text: str) -> str:
+    """Take the accents, punctuation and spaces out of a label."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text)))
 
 
 def within_one_edit(ours: Indices, theirs: Indices, words: list[str]) -> tuple[Indices, Indices]:

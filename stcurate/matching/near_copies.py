@@ -113,7 +113,7 @@ def _are_near(features: Features, hits: Hits, results: NDArray[np.void], carrier
 
     commonness = np.log(looks) / np.log(limits.common_label)
     needed = limits.rare_correlation + commonness * (limits.common_correlation - limits.rare_correlation)
-    needed[labels.by_chance[query]] = limits.chance_correlation
+    needed[features.by_chance[query]] = limits.chance_correlation
     needed += np.where(results["recoloured"][likely], limits.recoloured_extra, 0)
     needed = np.minimum(needed, limits.highest_correlation)
     needed[labels.is_code[query]] = limits.code_correlation

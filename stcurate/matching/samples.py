@@ -51,6 +51,7 @@ class Samples:
     read: Callable[[Indices], EncodedImages]
     photos: NDArray[np.uint64] | None = None  # equal for the words of one photo; NO_PHOTO where unknown
     precut: Mask | None = None  # those that came as crops, and so may be padded; by default all
+    sources: NDArray[np.integer] | None = None  # equal for the samples of one dataset; by default all are
 
     def __len__(self) -> int:
         return len(self.digests)

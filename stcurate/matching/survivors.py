@@ -6,6 +6,7 @@ from stcurate.engine import Engine
 from stcurate.matching.arrays import Indices, Mask, components, pair_keys
 from stcurate.matching.copies import are_copies
 from stcurate.matching.features import Features
+from stcurate.matching.labels import without_marks
 from stcurate.matching.samples import BENCHMARK, RANKS
 
 
@@ -31,6 +32,7 @@ def choose_originals(features: Features, pairs: Indices, engine: Engine) -> Indi
     others = np.flatnonzero((leader == everyone) & (head != everyone) & (ranks > BENCHMARK))
     others = others[~np.isin(pair_keys(others, head[others]), compared)]
     others = others[are_copies(features, others, head[others], engine)]
+    others = others[~may_differ_in_a_mark(features, np.stack([others, head[others]]))]
     pairs = np.hstack([pairs, [others, head[others]]])
 
     better, worse = np.where(place[pairs[0]] < place[pairs[1]], pairs, pairs[::-1])
@@ -44,6 +46,20 @@ def choose_originals(features: Features, pairs: Indices, engine: Engine) -> Indi
     original[list(dropped_for)] = list(dropped_for.values())
     original = original[leader]
     return np.where((original == everyone) | (ranks == BENCHMARK), -1, original)
+
+
+def may_differ_in_a_mark(features: Features, pairs: Indices) -> Mask:
+    """Mark the apparent copies within one split whose labels differ only in accents, punctuation or spaces.
+
+    In small print such a mark changes the pixels no more than noise does, and keeping both leaks nothing.
+    """
+    ranks, ids, texts = features.ranks[pairs], features.labels.caseless[pairs], features.labels.texts
+    one_split = (ranks[0] == ranks[1]) & (ranks[0] < RANKS["unlabeled"])
+    marked: Mask = one_split & (ids >= 0).all(axis=0) & (ids[0] != ids[1])
+    marked[marked] = [
+        without_marks(texts[one]) == without_marks(texts[other]) for one, other in ids.T[marked]
+    ]
+    return marked
 
 
 def find_conflicts(features: Features, duplicates: Indices, originals: Indices) -> tuple[Indices, Indices]:

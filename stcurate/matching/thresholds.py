@@ -14,6 +14,8 @@ class Thresholds:
     flat_pattern: float = 100  # a descriptor's length, about one grey level, below which the same holds
     chance_label: float = 0.3  # the chance of drawing a label at random, from which it is no evidence
     chance_label_length: int = 4  # characters, above which no label comes by chance
+    most_classes: int = 8  # labels, up to which a source is a list of answers, such as YES and NO
+    class_size: int = 10  # different images for each of those labels, on average
     uniform_distance: float = 0.5  # within which two crops with such a label look alike
     uniform_count: int = 5  # look-alikes of that kind, from which a crop matches only by its bytes
     uniform_share: float = 0.2  # of its label's samples, that they must be too

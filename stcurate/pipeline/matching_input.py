@@ -35,6 +35,7 @@ def samples_of(rows: pd.DataFrame, at: Indices, ranks: NDArray[np.integer], crop
         read=lambda some: crops.places(slots[some]),
         photos=np.where(precut, np.uint64(NO_PHOTO), rows["photo"].to_numpy()[at]),
         precut=precut,
+        sources=rows["source"].cat.codes.to_numpy()[at],
     )
 
 

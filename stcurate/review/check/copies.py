@@ -42,8 +42,10 @@ def check_copies(
     if (ranks == BENCHMARK).all() and guards:
         searched_as[owner >= guards] = RANKS["test"]
     photos = np.concatenate([_families(inspection) for inspection in inspections])
+    sources = np.unique([inspection.stored.name for inspection in inspections], return_inverse=True)[1][owner]
     found = find_copies(
-        Samples(fingerprints, sizes, digests, labels, searched_as, stored.take, photos), engine
+        Samples(fingerprints, sizes, digests, labels, searched_as, stored.take, photos, sources=sources),
+        engine,
     )
     original, leak = found.original, found.leak & (ranks > BENCHMARK)
     # Among benchmarks, only identical files count.
