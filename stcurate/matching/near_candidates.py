@@ -20,6 +20,7 @@ from stcurate.matching.near_comparison import unpadded_thumbnails
 from stcurate.matching.overlay import make_pose, sampling_maps
 from stcurate.matching.padding import may_be_padded
 from stcurate.matching.samples import NO_PHOTO
+from stcurate.matching.templates import Templates
 from stcurate.matching.thresholds import THRESHOLDS
 
 _POSES = np.array(
@@ -60,6 +61,7 @@ def _patterns(thumbnails: Pixels, poses: int) -> Floats:
 class NearCandidates:
     def __init__(self, features: Features, engine: Engine) -> None:
         self.features, self.engine = features, engine
+        self.templates = Templates(features, engine)
         count = len(features.samples)
         self._brightness = np.zeros(count, np.float32)
         self._described = np.zeros(count, bool)

@@ -79,7 +79,7 @@ def _confirm(candidates: NearCandidates, hits: Hits, queue: BestFirst, group: In
                 done = settled()[at]
                 queue.refund(at[done])
                 results[at[~done]] = _compare(features, hits.where(at[~done]), candidates.engine)
-                near = _are_near(features, hits, results, candidates.carriers)
+                near = _are_near(candidates, hits, results)
                 advance(len(at))
             queue.credit(np.flatnonzero(near & ~before))
             queue.skip(settled())
@@ -100,8 +100,9 @@ def _compare(features: Features, hits: Hits, engine: Engine) -> NDArray[np.void]
     return results
 
 
-def _are_near(features: Features, hits: Hits, results: NDArray[np.void], carriers: Indices) -> Mask:
+def _are_near(candidates: NearCandidates, hits: Hits, results: NDArray[np.void]) -> Mask:
     """Judge each pair. The more different looks a label has, the likelier two of them agree by chance."""
+    features, carriers = candidates.features, candidates.carriers
     limits, labels, correlations = THRESHOLDS, features.labels, results["correlation"]
     likely = np.flatnonzero(correlations >= limits.code_correlation)
     query, reference = hits.query[likely], hits.reference[likely]
@@ -119,4 +120,9 @@ def _are_near(features: Features, hits: Hits, results: NDArray[np.void], carrier
     needed[labels.is_code[query]] = limits.code_correlation
     near = np.zeros(len(correlations), bool)
     near[likely] = correlations[likely] >= needed
+
+    words = np.flatnonzero(near & ~labels.is_code[hits.query])
+    template = candidates.templates.correlations(hits.query[words])
+    beyond = (1 - correlations[words]) * limits.beyond_template < 1 - template
+    near[words] = beyond | (template < limits.template_correlation)
     return near

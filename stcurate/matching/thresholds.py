@@ -95,6 +95,11 @@ class Thresholds:
     shared_labels: float = 0.5  # of a photo's labels, that a photo related to it shares
     widespread: float = 1 / 3  # of all photos or samples, from which a word or a family spans too many
 
+    # When a frame or a caption explains a pair's likeness. Set by tests/matching/test_distinct.py.
+    template_distance: float = 1.5  # within which crops with other labels are compared with a sample
+    template_correlation: float = 0.8  # with those, from which the sample is mostly a template
+    beyond_template: float = 5  # how many times less dissimilar than those its near copy must then be
+
     # What padding is, and when overlaying is given up. Set by the same.
     flat_side: int = 4  # the range of grey along a padded side
     fill_ringing: int = 16  # how far JPEG disturbs the fill beside the picture

@@ -3,6 +3,7 @@
 import io
 from random import Random
 
+import changes
 import copies
 import distinct
 import numpy as np
@@ -119,4 +120,30 @@ def test_a_few_printed_answers_all_stay_and_each_is_trained(built, cli):
     assert (rows["reason"] == "").all()
     assert 7 <= (rows["split"] == "val").sum() <= 9
     assert rows.loc[rows["split"] == "train", "label"].nunique() == 3
+    cli("check", built.folder / "out")
+
+
+def form_field(text, rng):
+    """A frame and a caption, with an entry whose letters each have their own size and place."""
+    image = Image.new("RGB", (220, 48), (235,) * 3)
+    draw = ImageDraw.Draw(image)
+    draw.rectangle((2, 2, 217, 45), outline=(20,) * 3, width=3)
+    draw.text((8, 12), "Month due:", font=distinct.font(18), fill=(20,) * 3)
+    for at, letter in enumerate(text):
+        place = 125 + 20 * at + rng.randint(0, 8), rng.randint(8, 18)
+        draw.text(place, letter, font=distinct.font(rng.randint(13, 19)), fill=(60,) * 3)
+    return image
+
+
+def test_a_forms_frame_does_not_make_its_entries_near_copies(built, cli):
+    rng, months = Random(0), ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct"]
+    tests = [(form_field(month, rng), month) for month in months]
+    versions = [(changes.CHANGES["20% darker"](image, rng), month) for image, month in tests[:3]]
+    others = [(form_field(month, rng), month) for month in months * 4]
+    ours, theirs = (
+        [(changes.jpeg(image), text) for image, text in some] for some in (versions + others, tests)
+    )
+    rows = built(ours, against=theirs)
+    assert rows["reason"].tolist() == ["near_copy"] * 3 + [""] * 40
+    assert rows.query("reason == '' and split == 'train'")["label"].nunique() == 10
     cli("check", built.folder / "out")
