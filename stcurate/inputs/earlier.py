@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from stcurate.errors import StcurateError
 from stcurate.formats.records import Record
 from stcurate.inputs.found import Found, PackedRecords
+from stcurate.inputs.resaved import refuse_respelt_numbers, without_added_quotes
 from stcurate.store import manifest
 from stcurate.store.builds import Credit, PartInfo, open_build
 from stcurate.store.frames import TEXT_DTYPE
@@ -80,7 +81,7 @@ class Earlier:
                 yield record
 
 
-def recall(found: Sequence[Found]) -> list[Found | Earlier]:
+def recall(found: Sequence[Found], *, accept_labels: bool) -> list[Found | Earlier]:
     """Give their identity back to the samples that come from a build or an export."""
     ledger_of = cache(_ledger)
     recalled: list[Found | Earlier] = []
@@ -93,7 +94,9 @@ def recall(found: Sequence[Found]) -> list[Found | Earlier]:
         )
         folder = next(folders, None)
         ledger = None if folder is None else ledger_of(folder)
-        recalled += _recalled(one, folder, ledger) if folder and ledger else [one]
+        recalled += (
+            _recalled(one, folder, ledger, accept_labels=accept_labels) if folder and ledger else [one]
+        )
     return recalled
 
 
@@ -115,11 +118,14 @@ def _ledger(folder: Path) -> _Ledger | None:
         export = msgspec.json.decode((folder / EXPORT_FILE).read_bytes(), type=_Export)
     except msgspec.DecodeError as error:
         raise StcurateError(f"{folder / EXPORT_FILE}: damaged: {error}. Export the build again.") from None
-    rows = manifest.read(folder / EXPORT_SAMPLES_FILE, [*_COLUMNS, *_PLACE])
+    rows = manifest.read(folder / EXPORT_SAMPLES_FILE, [*_COLUMNS, *_PLACE, "label"])
+    rows = rows.rename(columns={"label": "exported_label"})
     return _Ledger(f"a stcurate export ({export.layout})", export.build, export.parts, export.credits, rows)
 
 
-def _recalled(found: Found, folder: Path, ledger: _Ledger) -> Iterator[Found | Earlier]:
+def _recalled(
+    found: Found, folder: Path, ledger: _Ledger, *, accept_labels: bool
+) -> Iterator[Found | Earlier]:
     records = PackedRecords(found.records)
     place_of = _Places(found, folder, ledger.rows)
     rows = pd.DataFrame.from_records(
@@ -131,6 +137,10 @@ def _recalled(found: Found, folder: Path, ledger: _Ledger) -> Iterator[Found | E
     )
     known = ledger.rows[ledger.rows["exported_set"].isin(rows["exported_set"].unique())]
     rows = rows.merge(known, "left", _PLACE)
+    if found.labeled and found.container == "files":  # a list of an export, which people may have edited
+        rows["label"] = without_added_quotes(rows["label"], rows["exported_label"])
+        if not accept_labels:
+            refuse_respelt_numbers(rows["label"], rows["exported_label"], found.file)
     for (part, _), own in rows.groupby(["part", "set"], sort=False, observed=True):
         info = ledger.parts[int(str(part))]
         credit = ledger.credits.get(info.source)

@@ -84,7 +84,7 @@ def _discover(spec: Input, column: str, notes: list[str], *, alone: bool) -> lis
             raise
         discovery = Discovery(replace(spec, format="auto"), column)  # the option was meant for --from
     notes += discovery.notes
-    samples = recall(discovery.found)
+    samples = recall(discovery.found, accept_labels=spec.accept_labels)
     _join_small_sets([one for one in samples if isinstance(one, Found)], names.dataset(discovery.top), spec)
     return samples
 

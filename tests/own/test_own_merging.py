@@ -138,6 +138,24 @@ def test_an_image_added_to_an_export_takes_no_other_samples_id(shop, read_by_a_m
     assert sample_id.endswith(added)
 
 
+def test_an_exported_list_that_a_spreadsheet_has_saved_again(shop, tmp_path):
+    labels = ["a, b", '5" nail', '"OPEN"', "007", "see a.png now", "x"]
+    shop.images(*(f"{n}.png" for n in range(len(labels))))
+    shop.put("labels.json", {f"{n}.png": label for n, label in enumerate(labels)})
+    built = stcurate.build(inputs=shop.path, out=tmp_path / "built", workers=1)
+    stcurate.export(built, layout="folder", out=tmp_path / "export")
+    assert sorted(shop.build(tmp_path / "export")["label"]) == sorted(labels)
+
+    text = (file := tmp_path / "export/labels.tsv").read_text()
+    saved = {"a, b": '"a, b"', '5" nail': '"5"" nail"', '"OPEN"': '"""OPEN"""', "007": "7", "x": '"x, y"'}
+    for label, cell in saved.items():
+        text = text.replace(f"\t{label}\t", f"\t{cell}\t")
+    file.write_text(text)
+    assert "'007' has become '7'" in shop.build(tmp_path / "export", code=2)
+    rows = shop.build(tmp_path / "export", "--accept-labels")
+    assert sorted(rows["label"]) == sorted([*labels[:3], "7", labels[4], "x, y"])
+
+
 def test_labels_typed_into_an_exported_workbook(shop, read_by_a_model, tmp_path):
     stcurate.export(read_by_a_model, layout="spreadsheet", out=tmp_path / "export")
     book = load_workbook(file := tmp_path / "export/labels.xlsx")
