@@ -124,7 +124,9 @@ def test_a_build_stopped_between_its_renames_is_finished_by_the_next_reader(
 
 
 def test_ctrl_c_ends_every_process(real_data, out):
-    children = wait_until_cutting(process := start(real_data, out), out)
+    # A test run that a shell put in the background ignores Ctrl-C, and would pass that on.
+    process = start(real_data, out, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    children = wait_until_cutting(process, out)
     os.killpg(process.pid, signal.SIGINT)
     message = process.communicate()[1]
     assert (process.returncode, message) == (130, "")
