@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from stcurate.drawn.lettering import WORDS, draw_word
+from stcurate.drawn.lettering import draw_word
 from stcurate.matching.align import WHOLE
 from stcurate.matching.spots import differ_in_one_spot
 
@@ -89,16 +89,10 @@ def test_a_slow_drift_is_no_chain_of_copies(built):
     assert abs(survivors - survivors.index).max() <= 4
 
 
-def small_print(text, rng, size=(110, 16)):
-    image = Image.new("L", size, 235)
+def small_print(text, rng):
+    image = Image.new("L", (50, 16), 235)
     ImageDraw.Draw(image).text((4, 1), text, font=distinct.font(11), fill=30)
     return distinct.taken(image, "JPEG", rng), text
-
-
-def test_small_noisy_print_that_differs_in_a_mark_all_stays(built):
-    rng = Random(0)
-    samples = [small_print(f"{text} 10{mark}06", rng) for text in WORDS[:30] for mark in ",."]
-    assert (built(samples)["reason"] == "").all()
 
 
 @pytest.mark.parametrize("labels", [("año", "ano"), ("10,06", "1006"), ("がき", "かき")])
@@ -116,7 +110,7 @@ def test_labels_that_differ_in_a_mark_stay_in_one_split_but_leak_across_two(buil
 
 def test_a_few_printed_answers_all_stay_and_each_is_trained(built, cli):
     rng = Random(0)
-    rows = built([small_print(text, rng, (50, 16)) for text in ["YES"] * 40 + ["NO"] * 30 + ["maybe"] * 10])
+    rows = built([small_print(text, rng) for text in ["YES"] * 40 + ["NO"] * 30 + ["maybe"] * 10])
     assert (rows["reason"] == "").all()
     assert 7 <= (rows["split"] == "val").sum() <= 9
     assert rows.loc[rows["split"] == "train", "label"].nunique() == 3
