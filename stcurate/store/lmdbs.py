@@ -217,7 +217,9 @@ def write(path: Path, images: Iterable[bytes | memoryview], labels: Sequence[str
             _append(env, batch, size)
             env.sync(True)
     except lmdb.Error as error:
-        raise StcurateError(f"{path}: cannot be written: {error}. Is the disk full?") from None
+        raise StcurateError(
+            f"{path}: cannot be written: {error}. Is the disk full? Free some space and rerun."
+        ) from None
     return count
 
 
