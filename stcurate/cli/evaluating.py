@@ -12,7 +12,7 @@ from stcurate.cli.printing.terminal import print_json
 
 commands = typer.Typer()
 
-_CANDIDATE = "A run, a checkpoint, an ONNX export, `pretrained`, or a file of anyone's predictions."
+_PREDICTOR = "A run, a checkpoint, an ONNX export, `pretrained`, or a file of anyone's predictions."
 Labelled = Annotated[
     Path | None,
     Argument(
@@ -32,7 +32,7 @@ Weights = Annotated[Path | None, Option(metavar="DIR", help="Where `pretrained` 
 
 @commands.command("eval")
 def evaluate(
-    model: Annotated[str, Argument(metavar="MODEL", help=_CANDIDATE)],
+    model: Annotated[str, Argument(metavar="MODEL", help=_PREDICTOR)],
     data: Labelled = None,
     protocol: ProtocolName = None,
     split: SplitName = None,
@@ -68,7 +68,7 @@ def evaluate(
 
 @commands.command()
 def compare(
-    first: Annotated[str, Argument(metavar="A", help=_CANDIDATE)],
+    first: Annotated[str, Argument(metavar="A", help=_PREDICTOR)],
     second: Annotated[str, Argument(metavar="B", help="Another.")],
     data: Labelled = None,
     protocol: ProtocolName = None,

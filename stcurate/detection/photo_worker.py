@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from stcurate import images
-from stcurate.detection import lines, regions
+from stcurate.detection import regions, text_lines
 from stcurate.detection.words import Word, line_confidence, split_line, unread_word
 from stcurate.engine import in_order
 from stcurate.images import Pixels
@@ -57,7 +57,7 @@ class PhotoShard(NamedTuple):
 
 
 class _CutLine(NamedTuple):
-    line: lines.Line
+    line: text_lines.Line
     strip: Pixels
     width: int  # of the line in its strip
 
@@ -126,18 +126,20 @@ def _decode(shard: PhotoShard, image: str) -> _PhotoInProgress:
     height, width, _ = pixels.shape
     if min(width, height) < _MIN_SIDE:
         return _PhotoInProgress(image, stamp)
-    resized = lines.resized(pixels, lines.input_size(width, height, shard.short_side, shard.max_pixels))
+    resized = text_lines.resized(
+        pixels, text_lines.input_size(width, height, shard.short_side, shard.max_pixels)
+    )
     smaller = resized if resized.size < pixels.size else pixels
     return _PhotoInProgress(image, stamp, size=(width, height), pixels=smaller, detector_input=resized)
 
 
 def _cut_lines(photo: _PhotoInProgress) -> _PhotoInProgress:
     if photo.pixels is not None and photo.text_map is not None:
-        for line in lines.find_lines(photo.text_map, photo.size):
+        for line in text_lines.find_lines(photo.text_map, photo.size):
             if line.is_vertical:
                 photo.words.append(unread_word(line))
             else:
-                strip, width = to_strip(lines.straightened(photo.pixels, line, photo.size))
+                strip, width = to_strip(text_lines.straightened(photo.pixels, line, photo.size))
                 photo.cut_lines.append(_CutLine(line, strip, width))
     photo.pixels = photo.text_map = None
     return photo

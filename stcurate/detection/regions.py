@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from stcurate.detection.lines import COARSEST_STRIDE, TEXT_LEVEL
+from stcurate.detection.text_lines import COARSEST_STRIDE, TEXT_LEVEL
 from stcurate.images import Pixels
 
 if TYPE_CHECKING:

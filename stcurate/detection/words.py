@@ -6,7 +6,7 @@ from statistics import fmean, median
 import msgspec
 import numpy as np
 
-from stcurate.detection.lines import Line
+from stcurate.detection.text_lines import Line
 from stcurate.networks.strips import HEIGHT, STRIDE, Frames, ReadCharacter, read_words, text_of
 
 # Lines are read with a margin that crops do not need. These are shares of a line's height.

@@ -10,8 +10,8 @@ import pandas as pd
 from scipy.special import bdtr
 
 from stcurate.evaluation import scores
-from stcurate.evaluation.candidates import choose_protocol, default_data, open_candidate
-from stcurate.evaluation.samples import choose_samples
+from stcurate.evaluation.predictors import choose_protocol, default_data, open_predictor
+from stcurate.evaluation.scored_data import choose_samples
 from stcurate.evaluation.scores import Score
 from stcurate.store.sample_table import Dataset
 
@@ -64,13 +64,13 @@ def compare(
     weights: Path | str | None = None,
 ) -> Comparison:
     """Score two models, or files of predictions, on the same samples, and test their difference."""
-    candidates = [
-        open_candidate(name, device=device, precision=precision, workers=workers, weights=weights)
+    predictors = [
+        open_predictor(name, device=device, precision=precision, workers=workers, weights=weights)
         for name in (first, second)
     ]
-    chosen = choose_samples(default_data(data, *candidates), split, sets, where)
-    protocol = choose_protocol(protocol, chosen, *candidates)
-    readings = [candidate.read(chosen) for candidate in candidates]
+    chosen = choose_samples(default_data(data, *predictors), split, sets, where)
+    protocol = choose_protocol(protocol, chosen, *predictors)
+    readings = [predictor.read(chosen) for predictor in predictors]
     before, after = (scores.mark_samples(chosen, reading, protocol) for reading in readings)
 
     def paired(name: str, numbers: list[int]) -> PairedScore:
@@ -91,8 +91,8 @@ def compare(
             changed.append(ChangedSample(id=row["id"], change=change, label=row["label"], **texts))
     pooled = scores.total_sets(chosen)
     return Comparison(
-        first=candidates[0].path,
-        second=candidates[1].path,
+        first=predictors[0].path,
+        second=predictors[1].path,
         data=chosen.folder,
         split=chosen.split,
         protocol=protocol,

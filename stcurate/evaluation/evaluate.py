@@ -10,8 +10,8 @@ from msgspec.structs import asdict
 
 from stcurate.errors import StcurateError
 from stcurate.evaluation import scores
-from stcurate.evaluation.candidates import Candidate, Readings, choose_protocol, default_data, open_candidate
-from stcurate.evaluation.samples import ScoredData, choose_samples
+from stcurate.evaluation.predictors import Predictor, Readings, choose_protocol, default_data, open_predictor
+from stcurate.evaluation.scored_data import ScoredData, choose_samples
 from stcurate.evaluation.scores import Score, SuiteScore
 from stcurate.formats.predictions import Prediction, refuse_other_file, write_predictions
 from stcurate.store.builds import RUNS
@@ -51,18 +51,18 @@ def eval(
 
     A run or checkpoint is scored by default on what it was trained on.
     """
-    candidate = open_candidate(
+    predictor = open_predictor(
         checkpoint, device=device, precision=precision, workers=workers, weights=weights
     )
-    chosen = choose_samples(default_data(data, candidate), split, sets, where)
-    protocol = choose_protocol(protocol, chosen, candidate)
-    out = _destination(candidate, str(checkpoint), chosen.split, predictions)
-    readings = candidate.read(chosen)
+    chosen = choose_samples(default_data(data, predictor), split, sets, where)
+    protocol = choose_protocol(protocol, chosen, predictor)
+    out = _destination(predictor, str(checkpoint), chosen.split, predictions)
+    readings = predictor.read(chosen)
     marks = scores.mark_samples(chosen, readings, protocol)
     if out:
         write_predictions(out, _predictions(chosen, readings, marks))
 
-    published, changed = _published(candidate, protocol)
+    published, changed = _published(predictor, protocol)
     by_set = [
         scores.summarise(scored.name, marks[marks["set"] == number], published.get(scored.benchmark or ""))
         for number, scored in enumerate(chosen.sets)
@@ -71,31 +71,31 @@ def eval(
     is_the_papers_total = tuple(chosen.sets[number].benchmark for number in pooled) == PAPER_SETS
     published_total = published.get("total") if is_the_papers_total else None
     return Evaluation(
-        checkpoint=candidate.path,
+        checkpoint=predictor.path,
         data=chosen.folder,
-        preset=candidate.about.preset if candidate.about else None,
+        preset=predictor.about.preset if predictor.about else None,
         changed=changed,
         protocol=protocol,
         split=chosen.split,
         sets=by_set,
         total=scores.summarise("total", marks[marks["set"].isin(pooled)], published_total),
         pooled=[chosen.sets[number].name for number in pooled],
-        predictions=out or candidate.path,
+        predictions=out or predictor.path,
         suites=scores.score_suites(chosen, by_set),
     )
 
 
-def _destination(candidate: Candidate, name: str, split: str, asked: Path | str | None) -> Path | None:
+def _destination(predictor: Predictor, name: str, split: str, asked: Path | str | None) -> Path | None:
     """Return where the predictions go. Those that came from a file are written again only on request."""
     if asked:
         out = Path(asked)
-    elif candidate.model is None:
+    elif predictor.model is None:
         return None
     elif not Path(name).expanduser().exists():  # `pretrained`, whose folder is not ours to write in
         out = RUNS / f"{name}-{split}-predictions.jsonl"
     else:
-        out = candidate.path.with_name(f"{candidate.path.stem}-{split}-predictions.jsonl")
-    if out.resolve() == candidate.path.resolve():
+        out = predictor.path.with_name(f"{predictor.path.stem}-{split}-predictions.jsonl")
+    if out.resolve() == predictor.path.resolve():
         raise StcurateError(f"{out}: this is the file that is being scored. Give --predictions another name.")
     refuse_other_file(out)
     return out
@@ -110,13 +110,13 @@ def _predictions(data: ScoredData, readings: Readings, marks: pd.DataFrame) -> I
         yield Prediction(**row, prediction=text, confidence=confidence, correct=correct if scored else None)
 
 
-def _published(candidate: Candidate, protocol: str) -> tuple[dict[str, float], list[str]]:
+def _published(predictor: Predictor, protocol: str) -> tuple[dict[str, float], list[str]]:
     """Return the figures of the paper that a run follows, and the settings in which it departs from it."""
-    if candidate.about is None:
+    if predictor.about is None:
         return {}, []
     from stcurate.training import config
 
-    about = candidate.about
+    about = predictor.about
     if (preset := config.presets().get(about.preset or "")) is None:
         return {}, []
     paper, used = config.load(about.preset), asdict(about.plan)

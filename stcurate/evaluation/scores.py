@@ -11,8 +11,8 @@ from rapidfuzz.distance import Levenshtein
 
 from stcurate import scoring
 from stcurate.errors import StcurateError
-from stcurate.evaluation.candidates import Readings
-from stcurate.evaluation.samples import ScoredData
+from stcurate.evaluation.predictors import Readings
+from stcurate.evaluation.scored_data import ScoredData
 from stcurate.store.splits import PAPER_SETS
 
 

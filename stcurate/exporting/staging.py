@@ -12,7 +12,7 @@ from stcurate.errors import StcurateError
 _STAGING = ".stcurate-export"
 
 
-class Stage(NamedTuple):
+class Staging(NamedTuple):
     out: Path
     folder: Path  # hidden in `out`; files are written here first
 
@@ -25,7 +25,7 @@ class Stage(NamedTuple):
 
 
 @contextmanager
-def staged(out: Path) -> Iterator[Stage]:
+def staged(out: Path) -> Iterator[Staging]:
     """Yield a stage for an export to `out`. What is not published by the end is deleted."""
     fresh, folder = not out.exists(), out / _STAGING
     try:
@@ -35,7 +35,7 @@ def staged(out: Path) -> Iterator[Stage]:
             f"{folder}: another export is running, or was killed. Wait, or delete it."
         ) from None
     try:
-        yield Stage(out, folder)
+        yield Staging(out, folder)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
         if fresh:

@@ -17,7 +17,7 @@ from stcurate.inputs.found import Found, PackedRecords
 from stcurate.inputs.resaved import refuse_respelt_numbers, without_added_quotes
 from stcurate.store import manifest
 from stcurate.store.builds import Credit, PartInfo, open_build
-from stcurate.store.frames import TEXT_DTYPE
+from stcurate.store.dtypes import TEXT_DTYPE
 from stcurate.store.sets import EXPORT_FILE, EXPORT_SAMPLES_FILE, is_own_build
 from stcurate.store.splits import path_text
 

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from stcurate.matching.arrays import Indices, Mask, groups, look_up
 from stcurate.matching.thresholds import THRESHOLDS
-from stcurate.store.frames import TEXT_DTYPE
+from stcurate.store.dtypes import TEXT_DTYPE
 
 Labels: TypeAlias = "Sequence[str | None] | pd.Series[str]"
 

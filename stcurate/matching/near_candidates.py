@@ -15,12 +15,12 @@ from stcurate.matching import indexes
 from stcurate.matching.arrays import Floats, Indices, Mask, chunks, look_up, lowest_of_each, pair_keys
 from stcurate.matching.features import Features
 from stcurate.matching.fingerprints import THUMBNAIL
+from stcurate.matching.form_templates import Templates
 from stcurate.matching.indexes import Hits, join_hits
 from stcurate.matching.near_comparison import unpadded_thumbnails
 from stcurate.matching.overlay import make_pose, sampling_maps
 from stcurate.matching.padding import may_be_padded
 from stcurate.matching.samples import NO_PHOTO
-from stcurate.matching.templates import Templates
 from stcurate.matching.thresholds import THRESHOLDS
 
 _POSES = np.array(

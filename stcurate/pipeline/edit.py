@@ -22,8 +22,8 @@ from stcurate.pipeline.rows import OVERRULED, Mask, by_part, kept
 from stcurate.pipeline.screen import screen, screen_sizes
 from stcurate.recipe import Recipe
 from stcurate.store.builds import PartInfo
+from stcurate.store.dtypes import TEXT_DTYPE
 from stcurate.store.edits import EDITED_SUFFIX, RULES, EditsFile
-from stcurate.store.frames import TEXT_DTYPE
 
 LABELED_PART = "labeled"  # holds the unlabeled and model-labelled words that edits have given a label
 

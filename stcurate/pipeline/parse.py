@@ -18,8 +18,8 @@ from stcurate.formats.records import Part, Record
 from stcurate.limits import MAX_LABEL_CHARS
 from stcurate.pipeline import geometry
 from stcurate.store.builds import PartInfo
+from stcurate.store.dtypes import TEXT_DTYPE, pandas_type
 from stcurate.store.edits import ACTIONS, GRAVITY
-from stcurate.store.frames import TEXT_DTYPE, pandas_type
 from stcurate.store.manifest import REASONS, SCHEMA, SPLITS
 
 BOX = ["left", "top", "right", "bottom"]

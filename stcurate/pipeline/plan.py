@@ -10,7 +10,7 @@ from stcurate.adapters.base import look_for_images, place_of_images, read_part
 from stcurate.catalogue import Benchmark, Source
 from stcurate.errors import Absent, AnnotationError, MissingDataError, StcurateError, unknown
 from stcurate.formats.records import Part
-from stcurate.pipeline.frames import with_frames_decided
+from stcurate.pipeline.exif_frames import with_frames_decided
 from stcurate.pipeline.notes import overlap_notes
 from stcurate.recipe import Recipe
 from stcurate.store.builds import LeftOut

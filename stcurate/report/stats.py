@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from stcurate import images
 from stcurate.catalogue import Published, catalogue
 from stcurate.store.builds import Build, BuildInfo, LeftOut, SetInfo
-from stcurate.store.frames import TEXT_DTYPE
+from stcurate.store.dtypes import TEXT_DTYPE
 from stcurate.store.lmdbs import Reader, image_key
 from stcurate.store.manifest import REASONS
 from stcurate.store.sample_table import Dataset, as_build, edit_counts, foreign_table

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from stcurate.errors import StcurateError
-from stcurate.store.frames import pandas_type
+from stcurate.store.dtypes import pandas_type
 
 FILE = "manifest.parquet"
 SPLITS = ("train", "val", "test", "unlabeled")

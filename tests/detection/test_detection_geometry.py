@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stcurate.detection.lines import Line, find_lines, input_size, straightened
+from stcurate.detection.text_lines import Line, find_lines, input_size, straightened
 from stcurate.detection.words import split_line
 from stcurate.networks.strips import STRIDE, Frames, read_words, text_of, to_strip
 from stcurate.networks.workers import NetworkWorkers

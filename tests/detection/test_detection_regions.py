@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageFont
 
-from stcurate.detection import lines, regions
+from stcurate.detection import regions, text_lines
 from stcurate.drawn.lettering import draw_scene
 from stcurate.networks.cpu_runner import CpuRunner, read_onnx, take_pixels
 from stcurate.networks.detector_graph import with_faster_head
@@ -30,7 +30,7 @@ def detector(models):
 
 
 def overlap(first, second):
-    first, second = first > lines.TEXT_LEVEL, second > lines.TEXT_LEVEL
+    first, second = first > text_lines.TEXT_LEVEL, second > text_lines.TEXT_LEVEL
     return (first & second).sum() / (first | second).sum()
 
 
@@ -42,7 +42,7 @@ def test_a_mosaic_holds_every_trace_once_and_unchanged(boxes):
     image = np.random.default_rng(0).integers(0, 256, (384, 640, 3), np.uint8)
     mosaic = regions.pack(regions.find_regions(small_map, (640, 384)))
     painted, covered = regions.paint(mosaic, image), np.zeros((384, 640), int)
-    assert mosaic.width % lines.COARSEST_STRIDE == mosaic.height % lines.COARSEST_STRIDE == 0
+    assert mosaic.width % text_lines.COARSEST_STRIDE == mosaic.height % text_lines.COARSEST_STRIDE == 0
     for region, place in mosaic.places.items():
         assert np.array_equal(painted[place.pixels], image[region.pixels])
         covered[region.pixels] += 1
@@ -105,7 +105,7 @@ def run_counting(detector, image, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(detector, "run_on_cpu", counted)
-        return lines.find_lines(regions.text_maps(detector, [image])[0], image.shape[1::-1]), passes
+        return text_lines.find_lines(regions.text_maps(detector, [image])[0], image.shape[1::-1]), passes
 
 
 def test_only_the_parts_with_text_get_a_second_pass(detector, monkeypatch):

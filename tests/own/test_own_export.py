@@ -112,7 +112,7 @@ def test_large_sets_are_parted_into_several_files(shop, tmp_path, monkeypatch):
     tree(shop, {"train": list("ABCDEFG")})
     limits = {
         "image_files._PER_FOLDER": 3,
-        "layouts.tables._SHEET_ROWS": 3,
+        "layouts.label_tables._SHEET_ROWS": 3,
         "layouts.parquet._GROUP_ROWS": 3,
         "layouts.parquet._FILE_BYTES": 1,
     }

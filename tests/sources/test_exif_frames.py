@@ -11,7 +11,7 @@ from support import difference, opened, read_manifest, read_sets
 
 import stcurate
 from stcurate.drawn.lettering import WORDS, draw_word
-from stcurate.pipeline import frames
+from stcurate.pipeline import exif_frames
 
 # What a camera does to the upright photo when it stores it with this orientation tag.
 STORING = {3: Image.Transpose.ROTATE_180, 6: Image.Transpose.ROTATE_90, 8: Image.Transpose.ROTATE_270}
@@ -87,7 +87,7 @@ def test_both_frames_give_one_set_that_a_dry_run_counts_alike(build, build_alone
 @given(st.lists(st.sampled_from([[], ["stored"], ["upright"], ["stored", "upright"]])))
 def test_a_frame_always_fits_and_is_never_chosen_against_evidence(fits):
     fitting = {str(number): fit for number, fit in enumerate(fits)}
-    decided = frames.decide(fitting)
+    decided = exif_frames.decide(fitting)
     for image, fit in fitting.items():
         if len(fit) < 2:
             assert decided.get(image) == (fit[0] if fit else None)

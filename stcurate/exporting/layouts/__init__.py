@@ -9,11 +9,11 @@ from stcurate.exporting.layouts import (
     doctr,
     easyocr,
     label_studio,
+    label_tables,
     mmocr,
     paddle,
     parquet,
     parseq,
-    tables,
 )
 
 
@@ -36,8 +36,8 @@ LAYOUTS = {
     "doctr": Layout(doctr.doctr_path, doctr.write_doctr),
     "easyocr": Layout(_plain_path, easyocr.write_easyocr),
     "label-studio": Layout(_plain_path, label_studio.write_tasks),
-    "folder": Layout(_plain_path, tables.write_folder),
-    "spreadsheet": Layout(_plain_path, tables.write_spreadsheet),
+    "folder": Layout(_plain_path, label_tables.write_folder),
+    "spreadsheet": Layout(_plain_path, label_tables.write_spreadsheet),
     "parquet": Layout(parquet.parquet_path, parquet.write_parquet),
 }
 SHORT_NAMES = {"dtrb": "deep-text-recognition-benchmark", "tsv": "folder", "huggingface": "parquet"}

@@ -15,7 +15,7 @@ from stcurate.matching.samples import BENCHMARK, RANKS
 from stcurate.networks.weights import find_model
 from stcurate.networks.workers import require_torch
 from stcurate.pipeline.guarded import write_guarded_sets
-from stcurate.review.check.copies import check_copies
+from stcurate.review.check.copy_findings import check_copies
 from stcurate.review.check.findings import Check, CheckedSet, Finding, finding
 from stcurate.review.check.integrity import Inspection, check_records, check_structure
 from stcurate.review.lock import check_lock, read_lock

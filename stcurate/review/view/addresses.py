@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple, Self
 from urllib.parse import urlencode
 
-from stcurate.review.view.selection import Filter
+from stcurate.review.view.filtering import Filter
 
 
 class Address(NamedTuple):

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from stcurate.errors import StcurateError
 from stcurate.formats.predictions import readings_for
 from stcurate.review.view.browse import Browser
-from stcurate.review.view.selection import Selector
+from stcurate.review.view.filtering import Selector
 from stcurate.review.view.stamps import Stamp, stamp_of
 from stcurate.store.lmdbs import DATA_FILE
 from stcurate.store.publish import INFO_FILE

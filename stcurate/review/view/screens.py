@@ -12,8 +12,8 @@ from stcurate.report.templates import render
 from stcurate.review.view.addresses import Address
 from stcurate.review.view.browse import Rows
 from stcurate.review.view.decisions import Decisions, describe, proposed_label, state_of
+from stcurate.review.view.filtering import PAGE, Selector
 from stcurate.review.view.queues import QUEUES
-from stcurate.review.view.selection import PAGE, Selector
 from stcurate.store.sample_table import Sample
 
 _PAGES = "review/view/pages"

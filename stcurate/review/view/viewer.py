@@ -9,8 +9,8 @@ from stcurate.errors import StcurateError
 from stcurate.review.view import sheets
 from stcurate.review.view.addresses import Address
 from stcurate.review.view.decisions import Decisions
+from stcurate.review.view.filtering import Filter, Page
 from stcurate.review.view.live import LiveDataset
-from stcurate.review.view.selection import Filter, Page
 from stcurate.review.view.server import Server
 from stcurate.store.sample_table import Dataset, Sample, as_build
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from stcurate import progress, scoring
 from stcurate.errors import StcurateError, unknown
-from stcurate.evaluation.samples import ScoredData
+from stcurate.evaluation.scored_data import ScoredData
 from stcurate.formats.predictions import readings_for
 from stcurate.store.sample_table import Dataset
 
@@ -19,7 +19,7 @@ _MODEL_SUFFIXES = (".safetensors", ".onnx", ".pt", ".pth", ".ckpt", ".bin")
 
 @dataclass
 class Readings:
-    """What a candidate says of each sample, in the order of `ScoredData.rows`."""
+    """What a predictor says of each sample, in the order of `ScoredData.rows`."""
 
     texts: list[str | None]  # None where it says nothing
     confidences: list[float | None]
@@ -27,7 +27,7 @@ class Readings:
 
 
 @dataclass
-class Candidate:
+class Predictor:
     path: Path
     model: "Model | None" = None  # None for a file of predictions
     about: "About | None" = None  # of a checkpoint
@@ -67,33 +67,33 @@ class Candidate:
         )
 
 
-def open_candidate(
+def open_predictor(
     name: Path | str, *, device: str, precision: str, workers: int | None, weights: Path | str | None
-) -> Candidate:
+) -> Predictor:
     path = Path(name).expanduser()
     if path.is_file() and path.suffix.lower() not in _MODEL_SUFFIXES:
-        return Candidate(path)
+        return Predictor(path)
     if path.suffix.lower() not in ("", *_MODEL_SUFFIXES) and not path.exists():
         raise StcurateError(f"{path}: no such file or folder. Name a model, or a file of predictions.")
     from stcurate.inference.loading import load
 
     model = load(name, device=device, precision=precision, workers=workers, weights=weights)
     if model.path.suffix.lower() == ".onnx":
-        return Candidate(model.path, model)
+        return Predictor(model.path, model)
     from stcurate.training import checkpoints
 
-    return Candidate(model.path, model, checkpoints.read(model.path)[1])
+    return Predictor(model.path, model, checkpoints.read(model.path)[1])
 
 
-def default_data(data: Dataset, *candidates: Candidate) -> Dataset:
+def default_data(data: Dataset, *predictors: Predictor) -> Dataset:
     """With no data named, a checkpoint is scored on what it was trained on."""
-    trained_on = (candidate.about.data for candidate in candidates if candidate.about)
+    trained_on = (predictor.about.data for predictor in predictors if predictor.about)
     return next((path for path in trained_on if Path(path).exists()), None) if data is None else data
 
 
-def choose_protocol(asked: str | None, data: ScoredData, *candidates: Candidate) -> str:
+def choose_protocol(asked: str | None, data: ScoredData, *predictors: Predictor) -> str:
     """Choose the checkpoints' own protocol, or else `baek` for public benchmarks and `exact` otherwise."""
-    own = {candidate.about.plan.protocol or "exact" for candidate in candidates if candidate.about}
+    own = {predictor.about.plan.protocol or "exact" for predictor in predictors if predictor.about}
     usual = "baek" if any(scored.origin for scored in data.sets) else "exact"
     protocol = (asked or (own.pop() if len(own) == 1 else usual)).lower()
     if protocol not in scoring.PROTOCOLS:
