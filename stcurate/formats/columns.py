@@ -32,7 +32,7 @@ _SECOND_LABEL = re.compile(
     r"(corrected|fixed|revised|verified|final|true)(text|label|transcription)|correction"
 )
 # Columns that name a file, but not the one that the label is of.
-_OTHER_FILE = re.compile(r"id|\w*(source|src|orig|parent|mask|thumb|url)\w*")
+_OTHER_FILE = re.compile(r"id|frame|page|\w*(source|src|orig|parent|mask|thumb|url)\w*")
 _SPLIT = re.compile(r"(data|dataset)?(split|subset|partition|phase|usage|stage|fold)(name)?")
 _SPLIT_FLAG = re.compile(r"(is|in|for)(train|training|val|valid|validation|test|testing)|train|test")
 _BOOLEANS = {"0", "1", "true", "false", "yes", "no"}
@@ -190,7 +190,8 @@ def _label(
     candidates = [at for at, name in names.items() if is_label_heading(name)]
     if candidates:
         candidates += [at for at, name in names.items() if _SECOND_LABEL.fullmatch(heading(name))]
-    if len(candidates) == 1 and _holds_classes(_text(row[candidates[0]]) for row in sample):
+    is_headed_label = [heading(names[at]) for at in candidates] == ["label"]
+    if is_headed_label and _holds_classes(_text(row[candidates[0]]) for row in sample):
         texts = [at for at, name in names.items() if is_text_field(name) and at not in candidates]
         candidates = texts + candidates
     if not candidates:

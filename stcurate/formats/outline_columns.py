@@ -99,8 +99,13 @@ def _by_heading(header: Sequence[str], headed: dict[str, int], sample: Sample) -
 
 
 def _is_object_with_a_box(cell: object) -> bool:
-    names = map(heading, cell) if isinstance(cell, dict) else ()
-    return any(_PART_OF_OUTLINE.fullmatch(name) or _OUTLINE_IN_ONE.fullmatch(name) for name in names)
+    if not isinstance(cell, dict):
+        return False
+    return any(
+        _PART_OF_OUTLINE.fullmatch(heading(key))
+        or (is_outline_heading(key) and _FOUR_NUMBERS.search(str(value)))
+        for key, value in cell.items()
+    )
 
 
 def _holds_corners(cells: Sequence[object]) -> bool:

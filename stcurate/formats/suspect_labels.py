@@ -75,7 +75,8 @@ def suspect(
     if outlined:
         tests[CLASS_NAMES] = _class_test(labels, may_be_classes=may_be_classes)
     if len(labels) > 1:
-        tests[FIELD_BEFORE], tests[FIELD_AFTER] = _field_test(labels, _FIRST), _field_test(labels, _LAST)
+        for what, end in ((FIELD_BEFORE, _FIRST), (FIELD_AFTER, _LAST)):
+            tests[what] = _field_test(labels, end, may_be_numbered=separator == " ")
         tests["hold a tab"] = lambda label: "\t" in label
         tests["are names of files"] = lambda label: is_image(label) or label.endswith((".txt", ".xml"))
         tests["are in single quotes"] = re.compile("'.*'").fullmatch
@@ -107,7 +108,7 @@ def _holds_numbers(label: str) -> bool:
     return _RUN_OF_NUMBERS.search(label) is not None and not _is_printed_number(label)
 
 
-def _field_test(labels: Sequence[str], end: int) -> Callable[[str], bool]:
+def _field_test(labels: Sequence[str], end: int, *, may_be_numbered: bool) -> Callable[[str], bool]:
     """Return a test for a field at one end of a label.
 
     Beyond a separator, that is a number or one of a few words. Beyond a space it must be more plainly one,
@@ -117,6 +118,8 @@ def _field_test(labels: Sequence[str], end: int) -> Callable[[str], bool]:
     fields = {label: parts[end] for label, parts in parted.items() if len(parts) > 1}
     has_few_values = len(fields) > 1 and _are_few(list(fields.values()))
     spaced = _spaced_fields(labels, end)
+    if may_be_numbered:
+        spaced |= _with_running_numbers(labels, end)
 
     def test(label: str) -> bool:
         if label in fields:
@@ -128,12 +131,10 @@ def _field_test(labels: Sequence[str], end: int) -> Callable[[str], bool]:
 
 def _spaced_fields(labels: Sequence[str], end: int) -> set[str]:
     """Return the labels in which a space sets off a field, such as a class, a size or a confidence."""
-    plain, numbered, ids = set(), {}, {}
+    plain, numbered = set(), {}
     for label in labels:
         words = label.replace(", ", " ").split()[:: 1 if end == _FIRST else -1]
         numbers = list(takewhile(str.isdecimal, words))
-        if len(words) > 1 and (found := _ID.fullmatch(words[0])):
-            ids[label] = int(found[1]), " ".join(words[1:])
         if len(words) > 1 and (words[0] in SPLIT_OF_WORD or _FIELD_WORDS.fullmatch(words[0])):
             plain.add(label)
         elif len(words) > 1 and _CONFIDENCE.fullmatch(words[0]):
@@ -146,11 +147,18 @@ def _spaced_fields(labels: Sequence[str], end: int) -> set[str]:
     )
     if numbers_are_fields and _are_varied_words([rest for _, rest in numbered.values()]):
         plain.update(numbered)
-    if _are_running([number for number, _ in ids.values()]) and _are_varied_words(
-        [rest for _, rest in ids.values()]
-    ):
-        plain.update(ids)
     return plain
+
+
+def _with_running_numbers(labels: Sequence[str], end: int) -> set[str]:
+    """Return the labels that have their row's id at one end, as `17 MAPLE` has before `18 harbor`."""
+    numbers, rests = {}, []
+    for label in labels:
+        words = label.split()[:: 1 if end == _FIRST else -1]
+        if len(words) > 1 and (found := _ID.fullmatch(words[0])):
+            numbers[label] = int(found[1])
+            rests.append(" ".join(words[1:]))
+    return set(numbers) if _are_running(list(numbers.values())) and _are_varied_words(rests) else set()
 
 
 def _are_varied_words(texts: Sequence[str]) -> bool:

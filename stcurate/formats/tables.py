@@ -60,6 +60,7 @@ def read_table(
         header=header,
         max_width=0 if is_numbered or is_split_at_name else width,
         usual_width=median_low(map(len, body)) if separator and not is_numbered else 0,
+        ends_in_blanks=any(filled(cells) < width <= len(cells) for cells in body),
         separator=separator,
         padding=min(len(cells) - filled(cells) for cells in (*above[:1], *body)),
         has_suffixes=image is not None,
@@ -162,6 +163,7 @@ class _Layout:
     header: list[str]
     max_width: int  # the most fields that a row may have; 0 for any number
     usual_width: int  # the fields of most rows, with empty ones; 0 where rows may differ
+    ends_in_blanks: bool  # some rows leave the last column empty, where a moved field would not show
     separator: str
     padding: int  # empty columns at the right, as a spreadsheet leaves them
     has_suffixes: bool
@@ -219,7 +221,7 @@ class _Layout:
         if not self.usual_width or label is None or self.columns.rest or not _names_an_image(cells):
             return
         if len(cells) > self.usual_width:
-            is_followed = filled(cells) > label + 1 > image
+            is_followed = self.ends_in_blanks and filled(cells) > label + 1 > image
             may_be_wrong = self.separator != "\t" and len(cells) > len(self.header) and is_followed
         else:
             may_be_wrong = image + 1 < label < len(cells) < len(self.header)

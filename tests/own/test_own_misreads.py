@@ -106,6 +106,9 @@ def kept(rows):
         ("0.xml", voc("KA01AB1234", "MH12CD5678"), ["KA01AB1234", "MH12CD5678"]),
         ("m.csv", "source_image,image,text\n" + listed("x.png,{n}.png,{word}"), WORDS),
         ("m.csv", "name,path,text\n" + listed("{n}.png,./{n}.png,{word}"), WORDS),
+        ("gt.txt", listed("{n}.png\tLOT{n} {word}"), [f"LOT{n} {word}" for n, word in enumerate(WORDS)]),
+        ("m.csv", "image,text,n\n0.png,A,1\n1.png,B,1,\n2.png,C,1", ["A", "B", "C"]),
+        ("m.json", [{"image": "0.png", "text": "A", "meta": {"location": "Leeds"}}], ["A"]),
         ("w.xml", '<imagelist><image file="0.png" tag="A"/></imagelist>', ["A"]),
     ],
 )
