@@ -49,7 +49,11 @@ def paper_tree(tmp_path_factory, tree):
     return root
 
 
-@pytest.mark.parametrize("preset", [name for name in config.presets() if name[:4] != "trba" or "mo" in name])
+# TRBA's presets are CRNN's with another model, so one stands for all. test_finetuning.py runs `finetune`.
+PAPER_PRESETS = [name for name in config.presets() if not name.startswith(("trba", "finetune"))]
+
+
+@pytest.mark.parametrize("preset", [*PAPER_PRESETS, "trba-moco"])
 def test_presets_run(paper_tree, tmp_path, preset):
     changes = {"scale": 1 / 32, "batch": 4, "steps": 1, "pretrain_steps": 1, "imagenet": "", "moco_queue": 9}
     changes |= {"max_length": 10, "image_size": [48, 64]}
