@@ -187,7 +187,7 @@ def test_damaged_output_is_made_again(build, out, cut, pattern):
 
 @pytest.mark.parametrize("options", [[], ["--only", "ic15"]])
 def test_no_second_copy_of_the_crops_stays(build, out, options):
-    build(*options)
+    build(*options, "--set", "match.near=false")  # only the planted copies are dropped, and so kept apart
     kept_apart = sum(file.stat().st_size for file in out.glob(".stcurate/crops/*.bin"))
     assert (
         0 < kept_apart < sum(len(image) for samples in read_sets(out).values() for image, _ in samples) / 20

@@ -14,7 +14,7 @@ def reasons(out, split="!= 'test'"):
 
 
 def test_each_planted_fault_gets_its_reason(build, out):
-    build()
+    build("--set", "match.near=false")  # the test set draws the same awkward labels in the same font
     found = reasons(out)
     assert [found[label] for label in ("###", "SA*E", "出口")] == ["dont_care", "dont_care", "charset"]
     assert found["Pneumonoultramicroscopicsilico"] == "too_long"
