@@ -114,8 +114,9 @@ def _protected_searches(features: Features) -> Iterator[Callable[[], Candidates]
             continue
         protected = _ProtectedSet(features, members, rank)
         if rank == BENCHMARK:
-            for batch in chunks(asking, max(_BATCH, 4 * len(members))):
+            for batch in chunks(asking, max(_BATCH, 2 * len(members))):  # each one indexes the members anew
                 yield partial(protected.search_by_pixels, batch)
+            for batch in chunks(asking, _BATCH):  # a short word is one edit from dozens, and asks for each
                 yield partial(protected.search_by_typo, batch)
         for batch in chunks(asking[words[asking] >= 0], _BATCH):
             yield partial(protected.search_by_label, batch)
