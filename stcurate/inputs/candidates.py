@@ -53,15 +53,15 @@ _SNIFFED_BYTES = 4096
 
 
 @dataclass
-class Candidates:
+class InputFiles:
     images: list[str] = field(default_factory=list)  # relative to the input
     others: list[Path] = field(default_factory=list)
     has_lmdbs: bool = False
     ours: list[Path] = field(default_factory=list)  # builds and exports below the input
 
 
-def list_candidates(top: Path) -> Candidates:
-    found = Candidates()
+def list_candidates(top: Path) -> InputFiles:
+    found = InputFiles()
     for folder, folders, names in walk(top):
         if folder != top and (EXPORT_FILE in names or is_own_build(folder)):
             found.ours.append(folder)

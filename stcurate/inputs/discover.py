@@ -23,7 +23,7 @@ from stcurate.inputs.boxes import settle_boxes
 from stcurate.inputs.candidates import (
     ARCHIVES,
     OTHER_IMAGES,
-    Candidates,
+    InputFiles,
     in_natural_order,
     list_candidates,
     may_hold_labels,
@@ -65,7 +65,7 @@ class Discovery:
         is_of_build = path.name in (publish.INFO_FILE, manifest.FILE) and is_own_build(self.top)
         self.is_folder = path.is_dir() or path.name == DATA_FILE or is_of_build
         is_store = is_own_build(self.top) or (self.top / DATA_FILE).is_file()
-        self.files = list_candidates(self.top) if self.is_folder and not is_store else Candidates()
+        self.files = list_candidates(self.top) if self.is_folder and not is_store else InputFiles()
         self.splits = Splits(self.top, self.disk, self.files.images, overruled=spec.split is not None)
         self.gather = Gatherer(spec, self.top, self.disk, self.splits, self._open)
         if not self.is_folder:

@@ -331,7 +331,8 @@ def test_processes_can_keep_their_own_statistics_and_stop_together_on_time(cli, 
 )
 def test_two_processes_take_the_step_of_one_with_their_two_batches(cli, tree, tmp_path, settings):
     """Seven samples, shared as four and three."""
-    settings = [*settings, "batch=7", "steps=1", "optimiser=sgd", "schedule=constant", "rate=0.1"]
+    # Under seed 0 rounding tips one activation over a kink, which changes a whole channel's gradient.
+    settings = [*settings, "seed=1", "batch=7", "steps=1", "optimiser=sgd", "schedule=constant", "rate=0.1"]
     options = ["train", tree, *tiny(*settings), "--precision", "float32", "--device", "cpu", "--out"]
     done = in_two_processes(*options, tmp_path / "two")
     assert done.stdout.count("Next:") == 1
