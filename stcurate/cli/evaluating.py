@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 import stcurate
-from stcurate.cli.options import Device, Json, Precision, WhereOption, Workers
+from stcurate.cli.options import Device, Json, Precision, Weights, WhereOption, Workers
 from stcurate.cli.printing.terminal import print_json
 
 commands = typer.Typer()
@@ -27,7 +27,6 @@ ProtocolName = Annotated[
 ]
 SplitName = Annotated[str | None, Option(metavar="test|val|train", help="By default test, or else val.")]
 SetNames = Annotated[list[str] | None, Option(metavar="A,B", help="Score just these sets.")]
-Weights = Annotated[Path | None, Option(metavar="DIR", help="Where `pretrained` is.")]
 
 
 @commands.command("eval")

@@ -24,3 +24,6 @@ WhereOption = Annotated[
     str | None,
     Option(metavar="EXPR", help="Only the rows that meet it, as in \"width > 100 and split == 'train'\"."),
 ]
+Weights = Annotated[
+    Path | None, Option(metavar="DIR", help="Holds the pretrained model. By default it is downloaded.")
+]

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import stcurate
 from stcurate import progress
-from stcurate.cli.options import Device, Json, Precision, WhereOption
+from stcurate.cli.options import Device, Json, Precision, Weights, WhereOption
 from stcurate.cli.printing.terminal import print_json, printable
 
 if TYPE_CHECKING:
@@ -29,9 +29,7 @@ def predict(
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Write JSON Lines that `eval` scores, instead of printing.")
     ] = None,
-    weights: Annotated[
-        Path | None, Option(metavar="DIR", help="Holds the pretrained model. By default it is downloaded.")
-    ] = None,
+    weights: Weights = None,
     device: Device = "auto",
     precision: Precision = "float32",
     workers: Annotated[

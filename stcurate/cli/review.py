@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 import stcurate
 from stcurate import progress
-from stcurate.cli.options import Dataset, Json, WhereOption, Workers
+from stcurate.cli.options import Dataset, Json, Weights, WhereOption, Workers
 from stcurate.cli.printing.terminal import print_json
 from stcurate.errors import StcurateError
 
@@ -29,9 +29,7 @@ def check(
     lock: Annotated[Path | None, Option(metavar="FILE", help="Fail if the build differs from it.")] = None,
     where: WhereOption = None,
     labels: Annotated[bool, Option("--labels", help="List labels that a recogniser disputes.")] = False,
-    weights: Annotated[
-        Path | None, Option(metavar="DIR", help="Where the recogniser of --labels is.")
-    ] = None,
+    weights: Weights = None,
     workers: Workers = None,
     json: Json = False,
 ) -> None:

@@ -9,7 +9,7 @@ import typer
 from typer import Option
 
 import stcurate
-from stcurate.cli.options import Dataset, Device, Json, Keys, LoaderWorkers, Precision
+from stcurate.cli.options import Dataset, Device, Json, Keys, LoaderWorkers, Precision, Weights
 from stcurate.cli.printing.terminal import heading, print_json, print_keys, print_table, printable
 
 commands = typer.Typer()
@@ -113,7 +113,7 @@ def train(
     device: Device = "auto",
     precision: Precision = "auto",
     workers: LoaderWorkers = None,
-    weights: Annotated[Path | None, Option(metavar="DIR", help="Where the pretrained model is.")] = None,
+    weights: Weights = None,
     keys: Keys = False,
     presets: Annotated[bool, Option("--presets", help="List the presets and stop.")] = False,
     json: Json = False,
