@@ -7,7 +7,7 @@ import unicodedata
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from openpyxl import Workbook
+from label_writers import workbook
 
 from stcurate.errors import StcurateError
 
@@ -152,31 +152,23 @@ def test_accents_match_in_either_unicode_form(shop):
     assert shop.labels("labels.txt") == [(stored, "ONE")]
 
 
-def workbook(*rows):
-    book, buffer = Workbook(), io.BytesIO()
-    for row in rows:
-        book.active.append(row)
-    book.save(buffer)
-    return buffer.getvalue()
-
-
 def test_a_workbook(shop):
     today = datetime.date(2020, 1, 1)
     rows = [["Labels"], [], ["image", "seen", "label"], ["a.png", today, "007"], ["b c.png", today, 12]]
-    shop.put("labels.xlsx", workbook(*rows))
+    shop.put("labels.xlsx", workbook([*rows]))
     shop.put("~$labels.xlsx", b"Excel's lock")
     assert shop.labels() == [("a.png", "007"), ("b c.png", "12")]
 
 
 @pytest.mark.parametrize("value", [1.5, datetime.date(2020, 1, 2), "=1+1", True])
 def test_a_label_that_a_spreadsheet_has_converted_is_refused(shop, value):
-    shop.put("labels.xlsx", workbook(["a.png", "ONE"], ["b c.png", value]))
+    shop.put("labels.xlsx", workbook([["a.png", "ONE"], ["b c.png", value]]))
     with pytest.raises(StcurateError, match="row 2: the label is a number, date or formula"):
         shop.labels()
 
 
 def test_a_workbook_past_the_limit_is_not_unpacked(shop, monkeypatch):
-    shop.put("labels.xlsx", workbook(["a.png", "ONE"]))
+    shop.put("labels.xlsx", workbook([["a.png", "ONE"]]))
     monkeypatch.setattr("stcurate.formats.cells.MAX_UNPACKED_BYTES", 1000)
     with pytest.raises(StcurateError, match="unpacks to over"):
         shop.labels()
